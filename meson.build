@@ -1,0 +1,38 @@
+project(
+  'perflite',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPERFLITE_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wformat=2',
+    '-Wno-format-nonliteral',
+    '-Wno-missing-field-initializers',
+    '-Wvla',
+  ),
+  language: 'c',
+)
+
+dependencies = [
+  dependency('threads'),
+  dependency('libzstd'),
+  dependency('zlib'),
+  dependency('liblzma'),
+  dependency('libxxhash').partial_dependency(compile_args: true, includes: true),
+  cc.find_library('iberty', static: true),
+]
+
+subdir('src')
+if get_option('tests').allowed() and not meson.is_subproject()
+  subdir('tests/unit')
+endif

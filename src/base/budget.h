@@ -1,0 +1,81 @@
+// The one allocator. Memory comes from mmap and goes back to it, so freeing lowers the RSS.
+//
+// A request that the limit or the system refuses makes the allocator shrink what can be reloaded
+// or spilled, and try again. Any thread may call these functions, holding any lock.
+#pragma once
+
+#include "base/basics.h"
+
+#include <pthread.h>
+
+struct context;
+struct slab;
+struct block;
+
+// What memory is for. Only the statistics tell the kinds apart.
+enum memory_kind {
+    MEMORY_GENERAL,
+    MEMORY_INPUT,   // read windows, decompressors, the reorder queue
+    MEMORY_BATCHES, // samples in flight and their output
+    MEMORY_MACHINE, // threads, maps and binaries
+    MEMORY_SYMBOLS, // symbol indexes and names
+    MEMORY_DEBUG,   // unwind rules, line and inline tables
+    MEMORY_TABLES,  // stacks, rows and call graphs
+    MEMORY_SPOOLS,  // spillable bytes that are still in memory
+    MEMORY_KINDS,
+};
+
+// Lets a test refuse allocations. `refuse` is asked before each attempt, retries included.
+struct budget_hook {
+    bool (*refuse)(void *argument, bool is_retry);
+    void *argument;
+};
+
+#define BUDGET_SIZE_CLASSES 15
+
+struct budget {
+    pthread_mutex_t lock;
+    size_t limit;
+    size_t used, peak;                                   // mapped bytes
+    size_t live_blocks;                                  // allocations not yet freed
+    size_t used_by[MEMORY_KINDS], peak_by[MEMORY_KINDS]; // requested bytes
+    struct slab *open_slabs[BUDGET_SIZE_CLASSES];        // slabs with a free place
+    struct block *spares[16];                            // freed mappings, kept to save page faults
+    size_t spare_count, spare_bytes;
+};
+
+void budget_init(struct budget *budget, size_t limit);
+void budget_deinit(struct budget *budget);
+
+// Zeroed memory, aligned to 16. On failure the context fails and the result is null.
+MUST_CHECK void *mem_alloc_as(struct context *context, enum memory_kind kind, size_t size);
+
+MUST_CHECK static inline void *mem_alloc(struct context *context, size_t size)
+{
+    return mem_alloc_as(context, MEMORY_GENERAL, size);
+}
+
+// As mem_alloc_as(), for `count` items. A size that overflows is a lack of memory.
+MUST_CHECK void *mem_alloc_array(struct context *context, enum memory_kind kind, size_t count,
+                                 size_t size);
+
+// As realloc(): new bytes are not zeroed, and on failure `memory` is still valid.
+MUST_CHECK void *mem_resize(struct context *context, enum memory_kind kind, void *memory,
+                            size_t size);
+
+// As the above, for a caller that can do without: a refusal does not fail the context.
+MUST_CHECK void *mem_try_alloc(struct context *context, enum memory_kind kind, size_t size);
+MUST_CHECK void *mem_try_resize(struct context *context, enum memory_kind kind, void *memory,
+                                size_t size);
+
+MUST_CHECK char *mem_copy_text(struct context *context, const char *text);
+
+// Accepts null.
+void mem_free(struct context *context, void *memory);
+
+// Fails the context for want of `size` more bytes. Returns false.
+bool mem_fail(struct context *context, size_t size);
+
+// Accounts for memory that others map on our behalf, such as a thread's stack.
+MUST_CHECK bool budget_try_charge(struct context *context, size_t size);
+void budget_refund(struct context *context, size_t size);

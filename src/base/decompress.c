@@ -1,0 +1,213 @@
+#include "base/decompress.h"
+
+#include "base/context.h"
+#include "base/window.h"
+
+#include <lzma.h>
+#define ZLIB_CONST
+#include <zlib.h>
+#define ZSTD_STATIC_LINKING_ONLY // for the custom allocator
+#include <zstd.h>
+
+struct decompressor {
+    struct context *context;
+    enum compression compression;
+    bool is_complete;
+    union {
+        z_stream zlib;
+        ZSTD_DCtx *zstd;
+        struct {
+            lzma_stream xz;
+            lzma_allocator xz_allocator;
+        };
+    };
+};
+
+enum compression compression_detect(const void *bytes, size_t size)
+{
+    if (size >= 3 && memcmp(bytes, "\x1f\x8b\x08", 3) == 0)
+        return COMPRESSION_ZLIB;
+    // pzstd starts with a skippable frame.
+    if (size >= 4 &&
+        (memcmp(bytes, "\x28\xb5\x2f\xfd", 4) == 0 || memcmp(bytes, "\x50\x2a\x4d\x18", 4) == 0))
+        return COMPRESSION_ZSTD;
+    if (size >= 6 && memcmp(bytes, "\3757zXZ", 6) == 0)
+        return COMPRESSION_XZ;
+    return COMPRESSION_NONE;
+}
+
+static void *allocate(void *context, size_t size)
+{
+    return mem_alloc_as(context, MEMORY_INPUT, size);
+}
+
+static void *allocate_for_zlib(void *context, unsigned count, unsigned size)
+{
+    return mem_alloc_array(context, MEMORY_INPUT, count, size);
+}
+
+static void *allocate_for_xz(void *context, size_t count, size_t size)
+{
+    return mem_alloc_array(context, MEMORY_INPUT, count, size);
+}
+
+static void release(void *context, void *memory)
+{
+    mem_free(context, memory);
+}
+
+static bool start_xz(struct decompressor *decompressor)
+{
+    return lzma_stream_decoder(&decompressor->xz, UINT64_MAX, 0) == LZMA_OK;
+}
+
+static bool start(struct decompressor *decompressor)
+{
+    struct context *context = decompressor->context;
+    switch (decompressor->compression) {
+    case COMPRESSION_ZLIB:
+        decompressor->zlib =
+            (z_stream){.zalloc = allocate_for_zlib, .zfree = release, .opaque = context};
+        return inflateInit2(&decompressor->zlib, MAX_WBITS + 32) == Z_OK; // 32: either header
+    case COMPRESSION_ZSTD:
+        decompressor->zstd = ZSTD_createDCtx_advanced((ZSTD_customMem){allocate, release, context});
+        return decompressor->zstd &&
+               !ZSTD_isError(ZSTD_DCtx_setParameter(decompressor->zstd, ZSTD_d_windowLogMax,
+                                                    ZSTD_WINDOWLOG_MAX));
+    case COMPRESSION_XZ:
+        decompressor->xz_allocator = (lzma_allocator){allocate_for_xz, release, context};
+        decompressor->xz.allocator = &decompressor->xz_allocator;
+        return start_xz(decompressor);
+    default:
+        return false;
+    }
+}
+
+struct decompressor *decompressor_create(struct context *context, enum compression compression)
+{
+    struct decompressor *decompressor = mem_alloc_as(context, MEMORY_INPUT, sizeof *decompressor);
+    if (!decompressor)
+        return NULL;
+    decompressor->context = context;
+    decompressor->compression = compression;
+    if (start(decompressor))
+        return decompressor;
+    context_fail(context, FAILURE_INPUT, "cannot start a decompressor");
+    decompressor_destroy(decompressor);
+    return NULL;
+}
+
+void decompressor_destroy(struct decompressor *decompressor)
+{
+    if (!decompressor)
+        return;
+    if (decompressor->compression == COMPRESSION_ZLIB)
+        inflateEnd(&decompressor->zlib);
+    else if (decompressor->compression == COMPRESSION_ZSTD)
+        ZSTD_freeDCtx(decompressor->zstd);
+    else if (decompressor->compression == COMPRESSION_XZ)
+        lzma_end(&decompressor->xz);
+    mem_free(decompressor->context, decompressor);
+}
+
+static s64 run_zlib(struct decompressor *decompressor, struct cursor *input, void *output,
+                    size_t capacity)
+{
+    z_stream *stream = &decompressor->zlib;
+    if (decompressor->is_complete && inflateReset(stream) != Z_OK)
+        return -1;
+    stream->next_in = input->at;
+    stream->avail_in = (uInt)MIN(cursor_left(input), (size_t)UINT32_MAX);
+    stream->next_out = output;
+    stream->avail_out = (uInt)MIN(capacity, (size_t)UINT32_MAX);
+    int status = inflate(stream, Z_NO_FLUSH);
+    input->at = stream->next_in;
+    decompressor->is_complete = status == Z_STREAM_END;
+    bool is_fine = status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR;
+    return is_fine ? stream->next_out - (u8 *)output : -1;
+}
+
+static s64 run_zstd(struct decompressor *decompressor, struct cursor *input, void *output,
+                    size_t capacity)
+{
+    ZSTD_inBuffer in = {.src = input->at, .size = cursor_left(input)};
+    ZSTD_outBuffer out = {.dst = output, .size = capacity};
+    size_t status = ZSTD_decompressStream(decompressor->zstd, &out, &in);
+    cursor_skip(input, in.pos);
+    decompressor->is_complete = status == 0;
+    return ZSTD_isError(status) ? -1 : (s64)out.pos;
+}
+
+static s64 run_xz(struct decompressor *decompressor, struct cursor *input, void *output,
+                  size_t capacity)
+{
+    lzma_stream *stream = &decompressor->xz;
+    if (decompressor->is_complete && !start_xz(decompressor))
+        return -1;
+    stream->next_in = input->at;
+    stream->avail_in = cursor_left(input);
+    stream->next_out = output;
+    stream->avail_out = capacity;
+    lzma_ret status = lzma_code(stream, LZMA_RUN);
+    input->at = stream->next_in;
+    decompressor->is_complete = status == LZMA_STREAM_END;
+    bool is_fine = status == LZMA_OK || status == LZMA_STREAM_END || status == LZMA_BUF_ERROR;
+    return is_fine ? stream->next_out - (u8 *)output : -1;
+}
+
+s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, void *output,
+                     size_t capacity)
+{
+    // Zeros may pad the end of a stream.
+    while (decompressor->is_complete && cursor_left(input) && *input->at == 0)
+        cursor_skip(input, 1);
+    if (decompressor->is_complete && !cursor_left(input))
+        return 0;
+    switch (decompressor->compression) {
+    case COMPRESSION_ZLIB:
+        return run_zlib(decompressor, input, output, capacity);
+    case COMPRESSION_ZSTD:
+        return run_zstd(decompressor, input, output, capacity);
+    default:
+        return run_xz(decompressor, input, output, capacity);
+    }
+}
+
+bool decompressor_is_complete(const struct decompressor *decompressor)
+{
+    return decompressor->is_complete;
+}
+
+static bool expand(struct decompressor *decompressor, struct window *window, struct spool *spool,
+                   u64 most)
+{
+    u8 buffer[32 * KIB];
+    for (u64 offset = 0;;) {
+        struct cursor input = window_at(window, offset, 1);
+        size_t offered = cursor_left(&input);
+        s64 size = decompressor_run(decompressor, &input, buffer, sizeof buffer);
+        if (size < 0 || (u64)size > most - spool_source(spool)->size ||
+            !spool_append(spool, buffer, (size_t)size))
+            return false;
+        if (!size && !offered)
+            return decompressor->is_complete && !context_failed(decompressor->context);
+        offset += offered - cursor_left(&input);
+    }
+}
+
+struct spool *decompress_region(struct region packed, enum compression compression, u64 most)
+{
+    if (!packed.size)
+        return NULL;
+    struct context *context = packed.source->context;
+    struct decompressor *decompressor = decompressor_create(context, compression);
+    struct spool *spool = decompressor ? spool_create(context, SPOOL_PREFER_MEMORY) : NULL;
+    struct window window = window_over(packed, 32 * KIB, false);
+    if (spool && !expand(decompressor, &window, spool, most)) {
+        spool_destroy(spool);
+        spool = NULL;
+    }
+    window_release(&window);
+    decompressor_destroy(decompressor);
+    return spool;
+}

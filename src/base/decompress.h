@@ -1,0 +1,36 @@
+// Streaming decompression, with the libraries' memory charged to the budget.
+#pragma once
+
+#include "base/cursor.h"
+#include "base/source.h"
+
+struct spool;
+
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_ZLIB, // with a zlib or a gzip header
+    COMPRESSION_ZSTD,
+    COMPRESSION_XZ,
+};
+
+// Recognises gzip, zstd and xz by their first six bytes.
+enum compression compression_detect(const void *bytes, size_t size);
+
+struct decompressor;
+
+struct decompressor *decompressor_create(struct context *context, enum compression compression);
+// Accepts null.
+void decompressor_destroy(struct decompressor *decompressor);
+
+// Consumes some of `input` and returns how many bytes it put in `output`; -1 if the data is corrupt
+// or the context failed. It has given all it can when it returns 0 with the input used up.
+// Concatenated streams read as one.
+s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, void *output,
+                     size_t capacity);
+
+// Whether the data so far ends where a stream does.
+bool decompressor_is_complete(const struct decompressor *decompressor);
+
+// All of `packed` in a new spool. Null if it is corrupt, cut short or expands to more than `most`
+// bytes, or if the context failed.
+struct spool *decompress_region(struct region packed, enum compression compression, u64 most);

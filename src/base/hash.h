@@ -1,0 +1,17 @@
+// Hashes for tables in memory. No output depends on their values.
+#pragma once
+
+#include "base/basics.h"
+
+u64 hash_bytes(const void *bytes, size_t size, u64 seed);
+
+static inline u64 hash_text(const char *text)
+{
+    return hash_bytes(text, strlen(text), 0);
+}
+
+static inline u32 hash_pair(u64 a, u64 b)
+{
+    u64 mixed = (a ^ (b * 0xc2b2ae3d27d4eb4fULL)) * 0x9e3779b97f4a7c15ULL;
+    return (u32)(((mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93ULL) >> 32);
+}

@@ -1,0 +1,16 @@
+sources += files(
+  'arena.c',
+  'budget.c',
+  'cache.c',
+  'context.c',
+  'decompress.c',
+  'file.c',
+  'hash.c',
+  'id_table.c',
+  'output.c',
+  'spool.c',
+  'text.c',
+  'vec.c',
+  'window.c',
+  'workers.c',
+)

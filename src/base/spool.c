@@ -1,0 +1,319 @@
+// Locking: a spool's lock is never held across an allocation, so an allocation on any thread may
+// take it to push the spool out. It nests inside the spill's lock.
+#include "base/spool.h"
+
+#include "base/context.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// With the allocator's header, a chunk fills whole pages.
+#define CHUNK_SIZE (64 * KIB - 16)
+#define SLOT_SIZE (64 * KIB)
+
+struct chunk {
+    char *memory; // null once on disk
+    u32 slot;
+    u32 capacity; // only a spool's first chunk starts below CHUNK_SIZE
+};
+
+struct spool {
+    struct source source;
+    struct list link;
+    pthread_mutex_t lock;
+    enum spool_policy policy;
+    struct chunk *chunks;
+    size_t chunk_count, chunk_capacity;
+    u64 discarded_chunks; // how many came before chunks[0]
+    size_t on_disk;       // the first so many chunks are in the file, the rest in memory
+};
+
+void spill_init(struct spill *spill, size_t capacity)
+{
+    *spill = (struct spill){.capacity = capacity, .descriptor = -1};
+    pthread_mutex_init(&spill->lock, NULL);
+    list_init(&spill->spools);
+}
+
+void spill_deinit(struct spill *spill)
+{
+    if (spill->descriptor >= 0)
+        close(spill->descriptor);
+    pthread_mutex_destroy(&spill->lock);
+}
+
+static const char *spill_directory(const struct context *context)
+{
+    return context->options.spill_directory ? context->options.spill_directory : "/tmp";
+}
+
+static int open_unlinked(struct context *context)
+{
+    int descriptor = file_open_descriptor(context, spill_directory(context), O_TMPFILE | O_RDWR);
+    if (descriptor >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
+        return descriptor;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/perflite-XXXXXX", spill_directory(context));
+    descriptor = mkostemp(path, O_CLOEXEC);
+    if (descriptor >= 0)
+        unlink(path);
+    return descriptor;
+}
+
+static bool write_slot(struct spill *spill, u64 slot, u64 offset, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = pwrite(spill->descriptor, (const char *)bytes + done, size - done,
+                             (off_t)(slot * SLOT_SIZE + offset + done));
+        if (put < 0 && errno != EINTR) {
+            spill->error = errno;
+            return false;
+        }
+        done += (size_t)MAX(put, 0);
+    }
+    return true;
+}
+
+static u64 take_slot(struct spill *spill)
+{
+    if (!spill->free_slot)
+        return spill->slot_count++;
+    u64 slot = spill->free_slot - 1;
+    if (pread(spill->descriptor, &spill->free_slot, sizeof(u64), (off_t)(slot * SLOT_SIZE)) !=
+        sizeof(u64))
+        spill->free_slot = 0;
+    return slot;
+}
+
+static void release_chunk(struct context *context, struct chunk *chunk)
+{
+    struct spill *spill = &context->spill;
+    if (chunk->memory) {
+        spill->resident -= chunk->capacity;
+        mem_free(context, chunk->memory);
+        chunk->memory = NULL;
+    } else if (write_slot(spill, chunk->slot, 0, &spill->free_slot, sizeof(u64))) {
+        spill->free_slot = (u64)chunk->slot + 1;
+    }
+}
+
+static u64 chunk_start(const struct spool *spool, size_t index)
+{
+    return (spool->discarded_chunks + index) * CHUNK_SIZE;
+}
+
+// Moves the spool's oldest chunk in memory to the file. The caller holds both locks.
+static bool push_chunk(struct spool *spool)
+{
+    struct context *context = spool->source.context;
+    struct spill *spill = &context->spill;
+    if (spool->on_disk == spool->chunk_count || spill->error)
+        return false;
+    if (spill->descriptor < 0 && (spill->descriptor = open_unlinked(context)) < 0) {
+        spill->error = errno;
+        return false;
+    }
+    struct chunk *chunk = &spool->chunks[spool->on_disk];
+    size_t size = MIN(spool->source.size - chunk_start(spool, spool->on_disk), CHUNK_SIZE);
+    chunk->slot = (u32)take_slot(spill);
+    if (!write_slot(spill, chunk->slot, 0, chunk->memory, size))
+        return false;
+    spill->bytes_written += size;
+    release_chunk(context, chunk);
+    spool->on_disk++;
+    return true;
+}
+
+bool spill_push_out(struct context *context)
+{
+    struct spill *spill = &context->spill;
+    bool moved = false;
+    pthread_mutex_lock(&spill->lock);
+    for (struct list *link = spill->spools.next; link != &spill->spools && !moved;
+         link = link->next) {
+        struct spool *spool = CONTAINER_OF(link, struct spool, link);
+        pthread_mutex_lock(&spool->lock);
+        moved = push_chunk(spool);
+        pthread_mutex_unlock(&spool->lock);
+    }
+    pthread_mutex_unlock(&spill->lock);
+    return moved;
+}
+
+static void lock_both(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->source.context->spill.lock);
+    pthread_mutex_lock(&spool->lock);
+}
+
+static void unlock_both(struct spool *spool)
+{
+    pthread_mutex_unlock(&spool->lock);
+    pthread_mutex_unlock(&spool->source.context->spill.lock);
+}
+
+static bool fail_spill(struct context *context, const char *verb, int error)
+{
+    return context_fail(context, FAILURE_MEMORY, "cannot %s the temporary file in %s: %s", verb,
+                        spill_directory(context), error_text(error));
+}
+
+static bool read_spool(struct source *source, void *buffer, size_t size, u64 offset)
+{
+    struct spool *spool = CONTAINER_OF(source, struct spool, source);
+    int error = 0;
+    pthread_mutex_lock(&spool->lock);
+    for (size_t done = 0, part; done < size && !error; done += part, offset += part) {
+        const struct chunk *chunk = &spool->chunks[offset / CHUNK_SIZE - spool->discarded_chunks];
+        size_t within = offset % CHUNK_SIZE;
+        part = MIN(size - done, CHUNK_SIZE - within);
+        if (chunk->memory)
+            memcpy((char *)buffer + done, chunk->memory + within, part);
+        else if (pread(source->context->spill.descriptor, (char *)buffer + done, part,
+                       (off_t)(chunk->slot * SLOT_SIZE + within)) != (ssize_t)part)
+            error = errno ? errno : EIO;
+    }
+    pthread_mutex_unlock(&spool->lock);
+    return !error || fail_spill(source->context, "read", error);
+}
+
+struct spool *spool_create(struct context *context, enum spool_policy policy)
+{
+    struct spool *spool = mem_alloc_as(context, MEMORY_SPOOLS, sizeof *spool);
+    if (!spool)
+        return NULL;
+    spool->source = (struct source){.read = read_spool, .context = context};
+    spool->policy = policy;
+    pthread_mutex_init(&spool->lock, NULL);
+    pthread_mutex_lock(&context->spill.lock);
+    list_append(&context->spill.spools, &spool->link);
+    pthread_mutex_unlock(&context->spill.lock);
+    return spool;
+}
+
+void spool_destroy(struct spool *spool)
+{
+    if (!spool)
+        return;
+    struct context *context = spool->source.context;
+    pthread_mutex_lock(&context->spill.lock);
+    list_remove(&spool->link);
+    for (size_t i = 0; i < spool->chunk_count; i++)
+        release_chunk(context, &spool->chunks[i]);
+    pthread_mutex_unlock(&context->spill.lock);
+    pthread_mutex_destroy(&spool->lock);
+    mem_free(context, spool->chunks);
+    mem_free(context, spool);
+}
+
+static bool grow_chunk_table(struct spool *spool)
+{
+    struct context *context = spool->source.context;
+    size_t capacity = MAX(2 * spool->chunk_capacity, (size_t)1);
+    struct chunk *chunks = mem_alloc_array(context, MEMORY_SPOOLS, capacity, sizeof *chunks);
+    if (!chunks)
+        return false;
+    pthread_mutex_lock(&spool->lock);
+    struct chunk *old = spool->chunks;
+    if (old)
+        memcpy(chunks, old, spool->chunk_count * sizeof *chunks);
+    spool->chunks = chunks;
+    spool->chunk_capacity = capacity;
+    pthread_mutex_unlock(&spool->lock);
+    mem_free(context, old);
+    return true;
+}
+
+// Gives the last chunk, new or not, memory for `capacity` bytes, unless it has moved to disk.
+static bool provide_memory(struct spool *spool, bool is_new, size_t capacity)
+{
+    struct context *context = spool->source.context;
+    struct spill *spill = &context->spill;
+    if (is_new && spool->chunk_count == spool->chunk_capacity && !grow_chunk_table(spool))
+        return false;
+    lock_both(spool);
+    while (is_new && (spool->policy == SPOOL_TO_DISK || spill->resident > spill->capacity) &&
+           push_chunk(spool))
+        continue;
+    unlock_both(spool);
+
+    char *memory = mem_resize(context, MEMORY_SPOOLS, NULL, capacity);
+    if (!memory)
+        return false;
+    lock_both(spool);
+    if (is_new)
+        spool->chunks[spool->chunk_count++] = (struct chunk){0};
+    struct chunk *chunk = &spool->chunks[spool->chunk_count - 1];
+    if (is_new || chunk->memory) {
+        char *old = chunk->memory;
+        if (old)
+            memcpy(memory, old, spool->source.size % CHUNK_SIZE);
+        spill->resident += capacity - chunk->capacity;
+        *chunk = (struct chunk){.memory = memory, .capacity = (u32)capacity};
+        memory = old;
+    }
+    unlock_both(spool);
+    mem_free(context, memory);
+    return true;
+}
+
+// Appends bytes that fit in the last chunk.
+static bool append_part(struct spool *spool, const void *bytes, size_t size)
+{
+    struct spill *spill = &spool->source.context->spill;
+    size_t within = spool->source.size % CHUNK_SIZE, needed = within + size;
+    pthread_mutex_lock(&spool->lock);
+    const struct chunk *last = within ? &spool->chunks[spool->chunk_count - 1] : NULL;
+    bool lacks_memory = !last || (last->memory && last->capacity < needed);
+    pthread_mutex_unlock(&spool->lock);
+    bool is_small = spool->source.size < CHUNK_SIZE && needed < CHUNK_SIZE / 4;
+    if (lacks_memory && !provide_memory(spool, !last, is_small ? 2 * needed : CHUNK_SIZE))
+        return false;
+
+    lock_both(spool);
+    struct chunk *chunk = &spool->chunks[spool->chunk_count - 1];
+    int error = 0;
+    if (chunk->memory)
+        memcpy(chunk->memory + within, bytes, size);
+    else if (write_slot(spill, chunk->slot, within, bytes, size))
+        spill->bytes_written += size;
+    else
+        error = spill->error;
+    spool->source.size += size;
+    unlock_both(spool);
+    return !error || fail_spill(spool->source.context, "write", error);
+}
+
+bool spool_append(struct spool *spool, const void *bytes, size_t size)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        part = MIN(size - done, CHUNK_SIZE - spool->source.size % CHUNK_SIZE);
+        if (!append_part(spool, (const char *)bytes + done, part))
+            return false;
+    }
+    return true;
+}
+
+void spool_discard_before(struct spool *spool, u64 offset)
+{
+    if (offset / CHUNK_SIZE <= spool->discarded_chunks)
+        return;
+    size_t count = offset / CHUNK_SIZE - spool->discarded_chunks;
+    lock_both(spool);
+    for (size_t i = 0; i < count; i++)
+        release_chunk(spool->source.context, &spool->chunks[i]);
+    spool->chunk_count -= count;
+    memmove(spool->chunks, spool->chunks + count, spool->chunk_count * sizeof *spool->chunks);
+    spool->discarded_chunks += count;
+    spool->on_disk -= MIN(count, spool->on_disk);
+    unlock_both(spool);
+}
+
+struct source *spool_source(struct spool *spool)
+{
+    return &spool->source;
+}

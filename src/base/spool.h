@@ -1,0 +1,51 @@
+// Spillable bytes: written once, front to back, and read at any offset. A spool's chunks stay in
+// memory while there is room, and otherwise move to the context's one unlinked temporary file.
+//
+// One thread appends. Any number may read, once it has finished; the appender may read any time.
+#pragma once
+
+#include "base/list.h"
+#include "base/source.h"
+
+#include <pthread.h>
+
+struct spool;
+
+// The temporary file, and the spools that could move there.
+struct spill {
+    pthread_mutex_t lock;
+    struct list spools;
+    size_t resident, capacity; // bytes of chunks in memory, and how many before they move out
+    int descriptor;            // -1 until something spills
+    int error;                 // why the file cannot be made or written
+    u64 slot_count;
+    u64 free_slot; // the number of the first free slot + 1; each holds the next one's on disk
+    u64 bytes_written;
+};
+
+void spill_init(struct spill *spill, size_t capacity);
+void spill_deinit(struct spill *spill);
+// Moves some chunks to the file. Returns false if none could move.
+bool spill_push_out(struct context *context);
+
+enum spool_policy {
+    SPOOL_PREFER_MEMORY,
+    SPOOL_TO_DISK, // for data that is being spilled: full chunks move out at once
+};
+
+struct spool *spool_create(struct context *context, enum spool_policy policy);
+// Accepts null.
+void spool_destroy(struct spool *spool);
+
+MUST_CHECK bool spool_append(struct spool *spool, const void *bytes, size_t size);
+
+// Promises that nothing before `offset` will be read again.
+void spool_discard_before(struct spool *spool, u64 offset);
+
+// Its size is the number of bytes appended so far.
+struct source *spool_source(struct spool *spool);
+
+static inline struct region spool_region(struct spool *spool)
+{
+    return region_of(spool_source(spool));
+}

@@ -1,0 +1,16 @@
+# Each folder adds its files to `sources`. The order is that of the layers.
+sources = []
+subdir('base')
+subdir('object')
+
+core_library = static_library(
+  'perflite-core',
+  sources,
+  dependencies: dependencies,
+  gnu_symbol_visibility: 'hidden',
+)
+core = declare_dependency(
+  link_with: core_library,
+  include_directories: '.',
+  dependencies: dependencies,
+)

@@ -1,0 +1,8 @@
+// The list of generated code that a JIT writes to /tmp/perf-PID.map.
+#pragma once
+
+#include "object/symbols.h"
+
+// Where lines overlap, the later one wins. Null, with an errno value in `error`, if the file cannot
+// be read.
+struct symbols *perf_map_load(struct context *context, const char *path, int *error);

@@ -1,0 +1,60 @@
+// A table of symbols, from an ELF file, kallsyms or a JIT's map. It holds no entries or names in
+// memory: a lookup is one pass over them, or a search of an index that can be dropped at any time,
+// and both give the same answer. Any thread may call these functions.
+//
+// Addresses are in the table's own terms: file offsets for user code and modules, link-time
+// addresses for vmlinux, and addresses as listed for text files.
+#pragma once
+
+#include "base/text.h"
+
+struct elf;
+struct symbols;
+
+#define NO_SYMBOL UINT32_MAX
+
+struct symbol_hit {
+    u64 start;
+    u32 number; // the symbol's identity within its table, the same across reloads; or NO_SYMBOL
+};
+
+enum name_style {
+    NAME_RAW,
+    NAME_DEMANGLED, // C++ without its parameter list
+    NAME_WITH_PARAMETERS,
+};
+
+enum lookup_pattern {
+    LOOKUP_ONCE, // no more lookups are expected, so an index would not pay
+    LOOKUP_REPEATED,
+};
+
+struct elf_symbol_files {
+    struct elf *table;  // supplies .symtab; may be a separate debug file
+    struct elf *layout; // supplies the segments, .dynsym and the PLT; may be the same file
+    bool is_kernel;     // vmlinux or a module
+};
+
+// The files must outlive the table. Null only if the context failed.
+struct symbols *symbols_from_elf(struct context *context, struct elf_symbol_files files);
+// Accepts null.
+void symbols_destroy(struct symbols *symbols);
+
+// Finds the symbol at each address. The addresses ascend strictly.
+MUST_CHECK bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
+                               enum lookup_pattern pattern, struct symbol_hit *hits);
+
+// The address of the first symbol with that raw name, of any type. False if there is none.
+bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address);
+
+// Reads names through small buffers that it keeps, so ascending numbers are cheapest. It belongs to
+// one thread, and serves any number of tables.
+struct name_reader;
+
+struct name_reader *name_reader_create(struct context *context, enum name_style style);
+// Accepts null.
+void name_reader_destroy(struct name_reader *reader);
+
+// Appends the symbol's name, made printable. Names from kallsyms and kernel files stay raw.
+void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32 number,
+                        struct text *text);

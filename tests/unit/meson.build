@@ -1,0 +1,10 @@
+# One cmocka program for each NAME_test.c.
+unit_tests = [
+  'window',
+]
+
+cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+foreach name : unit_tests
+  program = executable(name + '_test', name + '_test.c', dependencies: [core, cmocka])
+  test(name, program, timeout: 300)
+endforeach
