@@ -319,6 +319,8 @@ bool mem_fail(struct context *context, size_t size)
 {
     pthread_mutex_lock(&context->budget.lock);
     size_t needed = add_saturating(context->budget.used, size);
+    if (!context->budget.needed)
+        context->budget.needed = needed;
     pthread_mutex_unlock(&context->budget.lock);
     return context_fail(context, FAILURE_MEMORY, "out of memory: %zu MiB are needed at once",
                         needed / MIB + 1);

@@ -36,8 +36,9 @@ struct budget_hook {
 struct budget {
     pthread_mutex_t lock;
     size_t limit;
-    size_t used, peak;                                   // mapped bytes
-    size_t live_blocks;                                  // allocations not yet freed
+    size_t used, peak;  // mapped bytes
+    size_t needed;      // what `used` would have been at the first failure; else 0
+    size_t live_blocks; // allocations not yet freed
     size_t used_by[MEMORY_KINDS], peak_by[MEMORY_KINDS]; // requested bytes
     struct slab *open_slabs[BUDGET_SIZE_CLASSES];        // slabs with a free place
     struct block *spares[16];                            // freed mappings, kept to save page faults

@@ -9,6 +9,7 @@ sources += files(
   'id_table.c',
   'output.c',
   'spool.c',
+  'suggest.c',
   'text.c',
   'vec.c',
   'window.c',

@@ -14,6 +14,8 @@ static bool write_out(struct output *output, const void *bytes, size_t size)
     struct context *context = output->buffer.context;
     if (context_failed(context))
         return false;
+    if (size && output->before_write)
+        output->before_write(output);
     if (write_fully(output->descriptor, bytes, size) >= 0)
         return true;
     return context_fail(context, errno == EPIPE ? FAILURE_CLOSED : FAILURE_OUTPUT,

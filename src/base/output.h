@@ -8,6 +8,8 @@ struct output {
     int descriptor;
     const char *name; // for messages
     bool use_colour;
+    // If set, called before each write, on the writing thread. It may change the descriptor.
+    void (*before_write)(struct output *output);
 };
 
 static inline struct output output_to(struct context *context, int descriptor, const char *name)

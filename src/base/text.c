@@ -48,14 +48,6 @@ void text_format(struct text *text, const char *format, ...)
     }
 }
 
-// The length of the control character at the start of `name`: C0, DEL, or C1 in UTF-8.
-static size_t control_length(const u8 *name, size_t length)
-{
-    if (name[0] < 0x20 || name[0] == 0x7f)
-        return 1;
-    return name[0] == 0xc2 && length > 1 && name[1] >= 0x80 && name[1] < 0xa0 ? 2 : 0;
-}
-
 void text_add_printable(struct text *text, const char *name, size_t length)
 {
     size_t copied = 0;

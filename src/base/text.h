@@ -59,6 +59,14 @@ void text_repeat(struct text *text, char character, s64 count);
 
 void text_format(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 
+// The length of the control character at the start of `name`: C0, DEL, or C1 in UTF-8. Else 0.
+static inline size_t control_length(const u8 *name, size_t length)
+{
+    if (name[0] < 0x20 || name[0] == 0x7f)
+        return 1;
+    return name[0] == 0xc2 && length > 1 && name[1] >= 0x80 && name[1] < 0xa0 ? 2 : 0;
+}
+
 // Adds a name from a recording or a binary, with each control character written as \xNN so that
 // it can neither break a line nor steer a terminal.
 void text_add_printable(struct text *text, const char *name, size_t length);
