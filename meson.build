@@ -33,6 +33,8 @@ dependencies = [
 ]
 
 subdir('src')
+executable('perflite', cli_main, dependencies: cli, install: true)
+
 if get_option('tests').allowed() and not meson.is_subproject()
   subdir('tests/unit')
 endif

@@ -14,3 +14,6 @@ core = declare_dependency(
   include_directories: '.',
   dependencies: dependencies,
 )
+
+# The command is no part of the library.
+subdir('cli')

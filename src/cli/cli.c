@@ -1,0 +1,99 @@
+#include "cli/cli.h"
+
+#include "cli/global_options.h"
+#include "cli/help.h"
+#include "cli/passthrough.h"
+
+#include <alloca.h>
+
+static enum exit_status run_in_session(const struct command *command, struct invocation *invocation,
+                                       const struct word_list *operands,
+                                       const struct cli_hooks *hooks)
+{
+    struct context context;
+    struct session session;
+    enum exit_status status = session_open(&session, &context, &invocation->session,
+                                           command->is_analysis && !invocation->wants_help,
+                                           hooks ? hooks->budget : (struct budget_hook){0});
+    if (status != STATUS_SUCCESS)
+        return status;
+    session.operands = operands;
+    if (invocation->wants_help)
+        help_describe(&session.output.buffer, command);
+    else
+        command->run(&session, invocation->settings);
+    status = session_close(&session);
+    if (hooks && hooks->inspect)
+        hooks->inspect(hooks->argument, &context);
+    return status;
+}
+
+enum exit_status cli_run(const struct command *command, int count, char *const *words,
+                         struct session_options options, const struct cli_hooks *hooks)
+{
+    // The settings decide the budget, so they cannot come from it.
+    struct invocation *invocation = alloca(sizeof *invocation + command->settings_size);
+    *invocation = (struct invocation){.session = options};
+    if (command->defaults)
+        memcpy(invocation->settings, command->defaults, command->settings_size);
+    else
+        memset(invocation->settings, 0, command->settings_size);
+
+    struct command_options all = command_options(command);
+    struct option_syntax syntax = {all.groups, command->perf_flags, command->most_operands};
+    struct word_list operands;
+    struct option_error error;
+    if (!options_parse(&syntax, count, words, invocation, &operands, &error)) {
+        print_error("%s: %s", command->name, error.message);
+        return STATUS_USAGE;
+    }
+    return run_in_session(command, invocation, &operands, hooks);
+}
+
+static bool is_for_perf(const char *name)
+{
+    return !command_find(name) && is_perf_command(name);
+}
+
+// `words` starts at the command's name. Returns perf's command that they run or ask about, if any.
+static char **find_perf_command(int count, char **words)
+{
+    char **name = count > 1 && same_text(words[0], help_command.name) ? words + 1 : words;
+    return count > 0 && is_for_perf(*name) ? name : NULL;
+}
+
+static enum exit_status refuse(const struct option_error *error)
+{
+    print_error("%s", error->message);
+    return STATUS_USAGE;
+}
+
+int cli_main(int argc, char **argv, const struct cli_hooks *hooks)
+{
+    int given = MAX(argc - 1, 0), global_count = global_options_count(given, argv + 1);
+    int count = given - global_count;
+    char **words = argv + 1 + global_count, **perf_command = find_perf_command(count, words);
+    if (perf_command) {
+        pass_to_perf(argv, perf_command);
+        return STATUS_FAILURE;
+    }
+
+    struct global_options global = {0};
+    struct option_error error;
+    if (!global_options_parse(global_count, argv + 1, &global, &error))
+        return refuse(&error);
+    if (global.wants_version)
+        return cli_run(&version_command, count, words, global.session, hooks);
+    if (global.wants_help)
+        return cli_run(&help_command, count, words, global.session, hooks);
+    if (!count) {
+        cli_run(&help_command, 0, words, global.session, hooks);
+        return STATUS_USAGE;
+    }
+    const struct command *command = command_find(words[0]);
+    if (!command) {
+        command_fail_unknown(words[0], &error);
+        return refuse(&error);
+    }
+    return cli_run(command, count - 1, words + 1, global.session, hooks);
+}

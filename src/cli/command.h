@@ -1,0 +1,56 @@
+// A command is one file that defines a `struct command`, declared below and listed in command.c.
+// Its options are parsed into its settings, a session is opened, and `run` is called.
+#pragma once
+
+#include "cli/options.h"
+#include "cli/session.h"
+
+struct example {
+    const char *line; // what follows "perflite "; null ends the list
+    const char *purpose;
+};
+
+struct command {
+    const char *name;
+    const char *summary;            // one line, with no full stop
+    const char *description;        // a paragraph, which help wraps; may be null
+    const struct example *examples; // may be null
+    bool is_analysis;               // it has the options of session.h, a memory limit and a pager
+
+    const struct option_group *groups;  // at most MOST_COMMAND_GROUPS; may be null
+    const struct perf_flag *perf_flags; // from perf_flags.h; may be null
+    const char *operand_names;          // for the usage line; null if it takes none
+    size_t most_operands;
+    size_t settings_size;
+    const void *defaults; // the settings before any option; null for zeroes
+
+    // Frees all that it allocates, and prints nothing itself: it writes to session->output, and
+    // reports through context_warn() and context_fail(). FAILURE_USAGE gives exit status 2.
+    void (*run)(struct session *session, void *settings);
+};
+
+extern const struct command help_command, version_command;
+
+// In the order of the help; ends with null.
+extern const struct command *const commands[];
+
+// Null if we have no such command.
+const struct command *command_find(const char *name);
+// Explains that neither we nor perf have it. Returns false.
+bool command_fail_unknown(const char *name, struct option_error *error);
+
+#define MOST_COMMAND_GROUPS 12
+
+// What a command line is parsed into.
+struct invocation {
+    struct session_options session;
+    bool wants_help;
+    max_align_t settings[]; // the command's
+};
+
+// Every option of a command, with offsets in a struct invocation.
+struct command_options {
+    struct option_group groups[MOST_COMMAND_GROUPS + 3];
+};
+
+struct command_options command_options(const struct command *command);

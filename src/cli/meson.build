@@ -1,0 +1,22 @@
+cli_sources = files(
+  'cli.c',
+  'command.c',
+  'global_options.c',
+  'help.c',
+  'messages.c',
+  'options.c',
+  'pager.c',
+  'passthrough.c',
+  'perf_flags.c',
+  'progress.c',
+  'resources.c',
+  'session.c',
+  'size.c',
+  'system.c',
+  'version.c',
+)
+cli_main = files('main.c')
+
+# A library, so that tests can run whole commands in their own process.
+cli_library = static_library('perflite-cli', cli_sources, dependencies: core)
+cli = declare_dependency(link_with: cli_library, dependencies: core)
