@@ -44,7 +44,7 @@ enum exit_status cli_run(const struct command *command, int count, char *const *
     struct word_list operands;
     struct option_error error;
     if (!options_parse(&syntax, count, words, invocation, &operands, &error)) {
-        print_error("%s: %s", command->name, error.message);
+        print_problem("%s: %s", command->name, error.message);
         return STATUS_USAGE;
     }
     return run_in_session(command, invocation, &operands, hooks);
@@ -64,7 +64,7 @@ static char **find_perf_command(int count, char **words)
 
 static enum exit_status refuse(const struct option_error *error)
 {
-    print_error("%s", error->message);
+    print_problem("%s", error->message);
     return STATUS_USAGE;
 }
 

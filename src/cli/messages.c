@@ -31,7 +31,7 @@ static void print_line(const char *prefix, const char *text)
     write_fully(STDERR_FILENO, line, used);
 }
 
-void print_error(const char *format, ...)
+void print_problem(const char *format, ...)
 {
     char text[4 * KIB];
     va_list arguments;
@@ -81,8 +81,8 @@ static struct phrase advise_limit(const struct memory_limit *limit, u64 needed)
 
 void print_limit_too_small(const struct memory_limit *limit)
 {
-    print_error("a memory limit of %s is too small to start; %s", describe_limit(limit).text,
-                advise_limit(limit, LEAST_BUDGET).text);
+    print_problem("a memory limit of %s is too small to start; %s", describe_limit(limit).text,
+                  advise_limit(limit, LEAST_BUDGET).text);
 }
 
 static void print_memory_failure(const struct context *context, const struct memory_limit *limit)
@@ -96,11 +96,13 @@ static void print_memory_failure(const struct context *context, const struct mem
     u64 needed = add_saturating(budget->needed ? budget->needed : budget->used,
                                 context->spill.error ? context->spill.bytes_written : 0);
     struct phrase advice = advise_limit(limit, needed);
-    if (budget->needed)
-        print_error("out of memory with a limit of %s%s; %s", describe_limit(limit).text,
-                    spill.text, advice.text);
+    if (budget->needed && limit->size == UNLIMITED)
+        print_problem("out of memory%s; %s", spill.text, advice.text);
+    else if (budget->needed)
+        print_problem("out of memory with a limit of %s%s; %s", describe_limit(limit).text,
+                      spill.text, advice.text);
     else
-        print_error("%s; %s", context->message, advice.text);
+        print_problem("%s; %s", context->message, advice.text);
 }
 
 void print_failure(const struct context *context, const struct memory_limit *limit)
@@ -109,7 +111,7 @@ void print_failure(const struct context *context, const struct memory_limit *lim
     if (failure == FAILURE_MEMORY)
         print_memory_failure(context, limit);
     else if (failure != FAILURE_NONE && failure != FAILURE_CLOSED)
-        print_error("%s", context->message);
+        print_problem("%s", context->message);
 }
 
 static void print_bytes(const char *label, u64 size)

@@ -11,7 +11,7 @@ enum exit_status {
 };
 
 // Prints "perflite: " and one line, with its control characters escaped.
-void print_error(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_problem(const char *format, ...) PRINTF_LIKE(1, 2);
 
 void print_warnings(struct context *context);
 // Prints why the context failed, if it did and that is worth a message.

@@ -117,16 +117,16 @@ void pass_to_perf(char **argv, char *const *command)
     note_file(&note, "/proc/self/exe");
     char path[PATH_MAX];
     if (note.passes >= MOST_PASSES) {
-        print_error("cannot pass '%s' on: the perf on PATH keeps running perflite", *command);
+        print_problem("cannot pass '%s' on: the perf on PATH keeps running perflite", *command);
     } else if (!find_candidate(&note, path)) {
-        print_error("'%s' needs the real perf, and there is none on PATH; install linux-perf or "
-                    "your distribution's equivalent",
-                    *command);
+        print_problem("'%s' needs the real perf, and there is none on PATH; install linux-perf or "
+                      "your distribution's equivalent",
+                      *command);
     } else {
         argv[0] = "perf";
         // Unlike execv(), this runs a script that has no #! line, as a shell would.
         if (write_note(&note))
             execvp(path, argv);
-        print_error("cannot run %s: %s", path, error_text(errno));
+        print_problem("cannot run %s: %s", path, error_text(errno));
     }
 }

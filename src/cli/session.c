@@ -67,7 +67,7 @@ static enum exit_status choose_limit(u64 size, struct memory_limit *limit)
     const char *variable = size ? NULL : variable_or(MEMORY_VARIABLE, NULL);
     struct option_error error;
     if (variable && !parse_memory(&size, variable, &error)) {
-        print_error(MEMORY_VARIABLE ": %s", error.message);
+        print_problem(MEMORY_VARIABLE ": %s", error.message);
         return STATUS_USAGE;
     }
     *limit = size ? memory_limit_of(size, variable ? MEMORY_VARIABLE : "--max-memory")

@@ -1,10 +1,14 @@
 # One cmocka program for each NAME_test.c.
 unit_tests = [
+  'cli_options',
+  'cli_resources',
+  'cli_session',
+  'suggest',
   'window',
 ]
 
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 foreach name : unit_tests
-  program = executable(name + '_test', name + '_test.c', dependencies: [core, cmocka])
+  program = executable(name + '_test', name + '_test.c', dependencies: [cli, cmocka])
   test(name, program, timeout: 300)
 endforeach
