@@ -1,0 +1,142 @@
+"""Runs the command under test and parses what it prints."""
+
+import os
+import re
+import subprocess
+from collections import namedtuple
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder import Recording
+
+ROOT = Path(__file__).resolve().parent.parent
+SANITIZER_STATUS = 86  # see .ci/run
+SAMPLE_FIELDS = "comm,pid,tid,time,period,event,ip,sym,dso"
+SAMPLE_HEAD = re.compile(r" *(.+?) +(-?\d+)/(-?\d+) +(\d+)\.(\d{9}): +(\d+) +(\S+): ?(.*)")
+FRAME = re.compile(r"\s*([0-9a-f]+) (.+?) \(([^()]*(?: \(deleted\))?)\)")
+
+Frame = namedtuple("Frame", "address symbol dso")
+
+
+@dataclass
+class ScriptSample:
+    comm: str
+    pid: int
+    tid: int
+    time: int  # in nanoseconds
+    period: int
+    event: str
+    frames: list  # the leaf first
+
+    @property
+    def symbol(self):
+        return self.frames[0].symbol
+
+    @property
+    def dso(self):
+        return self.frames[0].dso
+
+    @property
+    def stack(self):
+        return [frame.symbol for frame in self.frames]
+
+
+def parse_samples(text):
+    """Parses `script --ns -F SAMPLE_FIELDS`."""
+    samples = []
+    for line in filter(None, text.splitlines()):
+        if not line.startswith("\t"):
+            head = SAMPLE_HEAD.fullmatch(line)
+            assert head, f"not a sample: {line!r}"
+            comm, pid, tid, seconds, nanoseconds, period, event, line = head.groups()
+            samples.append(ScriptSample(comm, int(pid), int(tid), int(seconds + nanoseconds),
+                                        int(period), event, []))
+        if line.strip():
+            frame = FRAME.fullmatch(line)
+            assert frame, f"not a frame: {line!r}"
+            samples[-1].frames.append(Frame(int(frame[1], 16), frame[2], frame[3]))
+    return samples
+
+
+def squeezed(text):
+    """The lines that are neither empty nor comments, with one space between words."""
+    return [" ".join(line.split()) for line in text.splitlines()
+            if line.strip() and not line.startswith("#")]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def warnings(self):
+        return [line for line in self.err.splitlines() if line.startswith("perflite: warning: ")]
+
+    def warns(self, *words):
+        """Whether one warning holds all the words."""
+        return any(all(str(word) in line for word in words) for line in self.warnings)
+
+    def fails(self, *words):
+        """Whether the command failed, with a message that holds all the words."""
+        return (self.status != 0 and "perflite: " in self.err
+                and all(str(word).lower() in self.err.lower() for word in words))
+
+
+class Command:
+    """perflite, or perf, in a home of its own. A `source` is a path or a Recording."""
+
+    def __init__(self, program, folder):
+        self.program = program
+        self.folder = folder
+        self.home = folder / "home"
+        self.home.mkdir(exist_ok=True)
+        self.environment = {"HOME": str(self.home), "TMPDIR": str(folder), "LC_ALL": "C"} | {
+            name: value for name, value in os.environ.items()
+            if name == "PATH" or name.endswith("SAN_OPTIONS")}
+
+    def run(self, *arguments, input=None, stdout=subprocess.PIPE):
+        """Any exit status will do, but not a crash."""
+        done = subprocess.run([self.program, *map(str, arguments)], input=input, stdout=stdout,
+                              stdin=subprocess.DEVNULL if input is None else None,
+                              stderr=subprocess.PIPE, cwd=self.folder, env=self.environment,
+                              timeout=120)
+        result = Result(done.returncode, *((data or b"").decode(errors="surrogateescape")
+                                           for data in (done.stdout, done.stderr)))
+        assert result.status >= 0 and result.status != SANITIZER_STATUS, result.err
+        return result
+
+    def attempt(self, command, source, *options, **streams):
+        if isinstance(source, Recording):
+            source = source.write(self.folder / "test.data")
+        return self.run(command, "-i", source, *options, **streams)
+
+    def succeed(self, command, source, *options, **streams):
+        result = self.attempt(command, source, *options, **streams)
+        assert result.status == 0, result.err
+        return result
+
+    def report(self, source, *options, **streams):
+        return self.succeed("report", source, "--stdio", *options, **streams).out
+
+    def rows(self, source, *options, **streams):
+        """The report's rows, and any call graphs, as squeezed lines."""
+        return squeezed(self.report(source, *options, **streams))
+
+    def script(self, source, *options, **streams):
+        return self.succeed("script", source, *options, **streams).out
+
+    def lines(self, source, *options, **streams):
+        return squeezed(self.script(source, *options, **streams))
+
+    def samples_and_result(self, source, *options, **streams):
+        result = self.succeed("script", source, "--ns", "-F", SAMPLE_FIELDS, *options, **streams)
+        return parse_samples(result.out), result
+
+    def samples(self, source, *options, **streams):
+        return self.samples_and_result(source, *options, **streams)[0]
+
+    def symbols(self, source, *options, **streams):
+        """The name of each sample's leaf."""
+        return [sample.symbol for sample in self.samples(source, *options, **streams)]
