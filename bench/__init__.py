@@ -1,0 +1,1 @@
+"""The benchmark behind `make bench`: python3 -m bench.compare --help."""

@@ -1,0 +1,159 @@
+"""Runs perflite and perf on the same recordings, and prints the ratios of their costs."""
+
+import argparse
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from .measure import CommandFailed, Cost, cost_of, output_digest
+from .workloads import recording_of
+
+# By name: the workload, and the arguments that every tool gets.
+JOBS = {
+    "flat-report": ("flat", "report --stdio"),
+    "flat-script": ("flat", "script"),
+    "stacks-report": ("stacks", "report --stdio --no-inline"),
+    "stacks-script": ("stacks", "script --no-inline"),
+    "huge-report": ("huge", "report --stdio --no-inline"),
+    "huge-script": ("huge", "script --no-inline"),
+    "many-report": ("many", "report --stdio --no-inline"),
+    "many-script": ("many", "script --no-inline"),
+    "forks-report": ("forks", "report --stdio --no-inline"),
+    "forks-script": ("forks", "script --no-inline"),
+    "dwarf-report": ("dwarf", "report --stdio --no-inline"),
+    "dwarf-script": ("dwarf", "script --no-inline"),
+    "inlines-script": ("inlines", "script --inline"),
+    "inlines-srcline": ("inlines", "report --stdio --no-children -g none --sort srcline"),
+}
+LIMITS_IN_MIB = [8, 12, 16, 32, 64]
+MICRO = "micro"
+
+
+@dataclass
+class Bench:
+    """Each method prints its figures, and returns whether perflite did what it should."""
+
+    build: Path
+    perflite: str
+    perfs: list[str]
+    scale: float
+    runs: int
+
+    def recording(self, workload: str) -> Path:
+        return recording_of(workload, self.build / f"recordings/scale-{self.scale:g}", self.scale)
+
+    def arguments(self, job: str) -> list[str]:
+        workload, arguments = JOBS[job]
+        recording = self.recording(workload)
+        # Whichever tool runs first should not pay for bringing the files into the page cache.
+        subprocess.run(["cat", *recording.parent.iterdir()], stdout=subprocess.DEVNULL, check=True)
+        return [*arguments.split(), "-i", str(recording)]
+
+    def attempt(self, job: str, label: str, command: list[str]) -> Cost | None:
+        try:
+            return cost_of(command, self.runs)
+        except CommandFailed as failure:
+            print_row(job, label, f"failed: {failure}")
+            return None
+
+    def against_perf(self, job: str) -> bool:
+        arguments = self.arguments(job)
+        ours = self.attempt(job, "perflite", [self.perflite, *arguments])
+        if not ours:
+            return False
+        print_row(job, "perflite", str(ours))
+        for perf in self.perfs:
+            if theirs := self.attempt("", version_of(perf), [perf, *arguments]):
+                print_row("", version_of(perf),
+                          f"{theirs}  {theirs.seconds / ours.seconds:6.1f}x the time"
+                          f"  {theirs.mebibytes / ours.mebibytes:6.1f}x the memory")
+        return True
+
+    def against_limits(self, job: str) -> bool:
+        """A clean refusal of a limit is shown, but only a broken promise is a fault."""
+        command = [self.perflite, *self.arguments(job)]
+        unlimited = self.attempt(job, "no limit", command)
+        if not unlimited:
+            return False
+        print_row(job, "no limit", str(unlimited))
+        expected = output_digest(command)
+        is_sound = True
+        for limit in reversed(LIMITS_IN_MIB):
+            limited = [*command, "--max-memory", f"{limit}M"]
+            if cost := self.attempt("", f"{limit}M", limited):
+                faults = ["OUTPUT DIFFERS"] if output_digest(limited) != expected else []
+                faults += ["OVER THE LIMIT"] if cost.mebibytes > limit else []
+                print_row("", f"{limit}M", f"{cost}  {', '.join(faults) or 'same output'}")
+                is_sound = is_sound and not faults
+        return is_sound
+
+    def micro(self) -> bool:
+        libraries = [self.recording("huge").with_name("libhuge.so"),
+                     self.recording("many").with_name("libpart0.so")]
+        targets = json.loads((self.build / "meson-info/intro-targets.json").read_text())
+        programs = {target["name"]: Path(target["filename"][0]) for target in targets}
+        is_sound = True
+        for name, arguments in {"symbols_bench": libraries, "maps_bench": []}.items():
+            subprocess.run(["ninja", "-C", self.build, programs[name].relative_to(self.build)],
+                           stdout=subprocess.DEVNULL, check=True)
+            print(f"\n{name}", flush=True)
+            is_sound = subprocess.call([programs[name], *arguments]) == 0 and is_sound
+        return is_sound
+
+
+def print_row(job: str, label: str, figures: str) -> None:
+    print(f"{job:<16} {label:<14} {figures}", flush=True)
+
+
+def version_of(perf: str) -> str:
+    text = subprocess.run([perf, "--version"], stdout=subprocess.PIPE, text=True).stdout
+    return text.strip().replace(" version", "")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"Jobs: {', '.join(JOBS)}, {MICRO}. "
+        "With make: make bench BENCH_OPTIONS='--scale 0.1 --only flat-*'")
+    parser.add_argument("--build", type=Path, default=Path("build"),
+                        help="the build directory, where the recordings are kept too")
+    parser.add_argument("--perflite", help="the program to measure (default: the one built)")
+    parser.add_argument("--perf", action="append", default=["perf"],
+                        help="a further perf to compare with; may be repeated")
+    parser.add_argument("--scale", type=float, default=1, help="size of the workloads (default: 1)")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each command (default: 3)")
+    parser.add_argument("--only", default="*", help="jobs, with commas between; * is a wildcard")
+    parser.add_argument("--limits", action="store_true",
+                        help="measure perflite under each memory limit, instead of against perf")
+    options = parser.parse_args()
+    if options.scale <= 0 or options.runs < 1:
+        parser.error("--scale and --runs must be positive")
+    options.jobs = []
+    for pattern in options.only.split(","):
+        matches = [job for job in [*JOBS, MICRO] if fnmatch(job, pattern)]
+        if not matches:
+            parser.error(f"no job matches {pattern}")
+        options.jobs += matches
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    build = options.build.resolve()
+    bench = Bench(build, options.perflite or str(build / "perflite"), options.perf, options.scale,
+                  options.runs)
+    jobs = [job for job in JOBS if job in options.jobs]
+    for job in jobs:
+        bench.recording(JOBS[job][0])
+    print(f"Median wall time and highest peak RSS of {bench.runs} runs, at scale {bench.scale:g}")
+    outcomes = [(bench.against_limits if options.limits else bench.against_perf)(job)
+                for job in jobs]
+    if MICRO in options.jobs and not options.limits:
+        outcomes.append(bench.micro())
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,54 @@
+"""The wall time, peak RSS and output of one command."""
+
+import hashlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class CommandFailed(Exception):
+    """Its argument is the last line of the command's standard error."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:8.3f} s {self.mebibytes:7.1f} MiB"
+
+
+def run(command: list[str], output: int) -> tuple[Cost, bytes]:
+    """Runs in an empty home, so with no cache or configuration. Hashes what comes from a PIPE."""
+    digest = hashlib.sha256()
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as errors:
+        # A child of this process would start with Python's own peak RSS; one of time(1) does not.
+        peak = Path(home) / "peak"
+        start = time.perf_counter()
+        with subprocess.Popen(["/usr/bin/time", "-f", "%M", "-o", peak, *command],
+                              stdin=subprocess.DEVNULL, stdout=output, stderr=errors,
+                              env={"HOME": home, "PATH": os.environ["PATH"]}) as process:
+            while process.stdout and (piece := process.stdout.read(1 << 20)):
+                digest.update(piece)
+        seconds = time.perf_counter() - start
+        if process.returncode != 0:
+            errors.seek(0)
+            lines = errors.read().strip().splitlines()
+            raise CommandFailed(lines[-1] if lines else f"exit status {process.returncode}")
+        return Cost(seconds, int(peak.read_text()) / 1024), digest.digest()
+
+
+def cost_of(command: list[str], runs: int) -> Cost:
+    """The median time and the highest peak, with the output discarded."""
+    costs = [run(command, subprocess.DEVNULL)[0] for _ in range(runs)]
+    return Cost(statistics.median(cost.seconds for cost in costs),
+                max(cost.mebibytes for cost in costs))
+
+
+def output_digest(command: list[str]) -> bytes:
+    return run(command, subprocess.PIPE)[1]
