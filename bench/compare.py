@@ -95,8 +95,9 @@ class Bench:
                      self.recording("many").with_name("libpart0.so")]
         targets = json.loads((self.build / "meson-info/intro-targets.json").read_text())
         programs = {target["name"]: Path(target["filename"][0]) for target in targets}
+        commands: dict[str, list[Path]] = {"symbols_bench": libraries, "maps_bench": []}
         is_sound = True
-        for name, arguments in {"symbols_bench": libraries, "maps_bench": []}.items():
+        for name, arguments in commands.items():
             subprocess.run(["ninja", "-C", self.build, programs[name].relative_to(self.build)],
                            stdout=subprocess.DEVNULL, check=True)
             print(f"\n{name}", flush=True)

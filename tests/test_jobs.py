@@ -99,7 +99,7 @@ def test_report_counts(perflite, workload, form):
 
 
 @pytest.mark.parametrize("options", [
-    "", "--no-children -s pid -g folded,0", "-s dso -g fractal,2,callee"])
+    "--percent-limit 1", "--no-children -s pid -g folded,0", "-s dso -g fractal,2,callee"])
 def test_report_graphs(perflite, workload, options):
     text = same_for_any_jobs(perflite, "report", workload.paths["file"], *options.split())
     assert f"# Event count (approx.): {SAMPLES}\n" in text
