@@ -40,6 +40,7 @@ struct context {
     struct cache cache;
     struct file_cache files;
     struct spill spill;
+    _Atomic u64 last_serial; // tells apart objects that may come to have the same address
 
     pthread_mutex_t diagnostics_lock;
     _Atomic enum failure failure;
