@@ -1,0 +1,123 @@
+#include "base/context.h"
+#include "base/window.h"
+#include "object/demangle.h"
+#include "object/symbol_table.h"
+
+// A system call costs about as much as copying NEAR_BYTES, so reading ahead pays for shorter steps.
+#define NEAR_BYTES (4 * KIB)
+#define LONG_READ (16 * KIB)
+#define SHORT_READ 256
+
+// A window with a buffer of its own, which is never released and so may outlive what it looked at.
+struct lens {
+    struct window window;
+    u64 last_offset;
+    u8 buffer[LONG_READ];
+};
+
+struct name_reader {
+    struct context *context;
+    enum name_style style;
+    u64 serial; // of the table whose part the lenses are on
+    const struct symbol_part *part;
+    struct text raw, demangled;
+    struct lens records, names;
+};
+
+struct name_reader *name_reader_create(struct context *context, enum name_style style)
+{
+    struct name_reader *reader = mem_resize(context, MEMORY_SYMBOLS, NULL, sizeof *reader);
+    if (!reader)
+        return NULL;
+    reader->context = context;
+    reader->style = style;
+    reader->serial = 0;
+    reader->part = NULL;
+    reader->raw = reader->demangled = text_empty(context);
+    return reader;
+}
+
+void name_reader_destroy(struct name_reader *reader)
+{
+    if (!reader)
+        return;
+    text_free(&reader->raw);
+    text_free(&reader->demangled);
+    mem_free(reader->context, reader);
+}
+
+static void lens_aim(struct lens *lens, struct region region, bool swap)
+{
+    lens->window = window_over(region, SHORT_READ, swap);
+    lens->window.buffer = lens->buffer;
+    lens->window.capacity = sizeof lens->buffer;
+    lens->last_offset = region.size;
+}
+
+static struct window *lens_near(struct lens *lens, u64 offset)
+{
+    lens->window.read_ahead = offset - lens->last_offset < NEAR_BYTES ? LONG_READ : SHORT_READ;
+    lens->last_offset = offset;
+    return &lens->window;
+}
+
+static struct cursor read_record(struct name_reader *reader, const struct symbols *symbols,
+                                 const struct symbol_part *part, u32 number)
+{
+    if (reader->part != part || reader->serial != symbols->serial) {
+        reader->part = part;
+        reader->serial = symbols->serial;
+        lens_aim(&reader->records, part->records, part->swap);
+        lens_aim(&reader->names, part->names, false);
+    }
+    u64 offset = (u64)(number - part->first) * part->record_size;
+    return window_at(lens_near(&reader->records, offset), offset, part->record_size);
+}
+
+static const char *read_raw_name(struct name_reader *reader, u32 offset, size_t most)
+{
+    reader->raw.length = 0;
+    window_append_string(lens_near(&reader->names, offset), offset, most, &reader->raw);
+    return text_string(&reader->raw);
+}
+
+void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32 number,
+                        struct text *text)
+{
+    const struct symbol_part *part = symbols_part_of(symbols, number);
+    if (!part)
+        return;
+    struct cursor record = read_record(reader, symbols, part, number);
+    if (part->format->compose_name) {
+        if (cursor_left(&record))
+            part->format->compose_name(symbols, record, reader, text);
+        return;
+    }
+    const char *raw =
+        read_raw_name(reader, part->format->describe(part, record).name, LONGEST_SYMBOL_NAME);
+    reader->demangled.length = 0;
+    bool is_demangled = part->has_mangled_names && demangle(raw, reader->style, &reader->demangled);
+    const struct text *name = is_demangled ? &reader->demangled : &reader->raw;
+    text_add_printable(text, name->bytes, name->length);
+}
+
+bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address)
+{
+    if (symbols->check && !symbols->check(symbols))
+        return false;
+    struct name_reader *reader = name_reader_create(symbols->context, NAME_RAW);
+    size_t size = strlen(name) + 1;
+    bool found = false;
+    for (u32 i = 0; i < symbols->count && !found && !context_failed(symbols->context); i++) {
+        const struct symbol_part *part = symbols_part_of(symbols, i);
+        if (!part->format->describe)
+            continue;
+        struct symbol_record record =
+            part->format->describe(part, read_record(reader, symbols, part, i));
+        found = record.has_address && same_text(read_raw_name(reader, record.name, size), name);
+        if (found)
+            *address = record.address;
+    }
+    name_reader_destroy(reader);
+    return found;
+}

@@ -1,0 +1,69 @@
+#include "base/context.h"
+#include "object/symbol_table.h"
+
+// An index costs about this many passes to build, so waiting at most doubles the cost.
+#define PASSES_BEFORE_INDEX 2
+
+void symbols_init(struct symbols *symbols, struct context *context)
+{
+    *symbols = (struct symbols){.context = context, .serial = ++context->last_serial};
+}
+
+void symbols_destroy(struct symbols *symbols)
+{
+    if (!symbols)
+        return;
+    cache_forget(symbols->context, &symbols->index);
+    if (symbols->destroy)
+        symbols->destroy(symbols);
+}
+
+u32 symbols_add_part(struct symbols *symbols, struct symbol_part part)
+{
+    part.first = symbols->count;
+    part.count = (u32)MIN(part.records.size / part.record_size, MOST_SYMBOLS - part.first);
+    symbols->parts[symbols->part_count++] = part;
+    symbols->count += part.count;
+    return part.first;
+}
+
+const struct symbol_part *symbols_part_of(const struct symbols *symbols, u32 number)
+{
+    for (u32 i = 0; i < symbols->part_count; i++)
+        if (number - symbols->parts[i].first < symbols->parts[i].count)
+            return &symbols->parts[i];
+    return NULL;
+}
+
+void symbol_scan_start(struct symbol_scan *scan, struct symbols *symbols)
+{
+    scan->symbols = symbols;
+    scan->next = !symbols->check || symbols->check(symbols) ? 0 : symbols->count;
+}
+
+bool symbol_scan_next(struct symbol_scan *scan)
+{
+    u8 records[SYMBOL_BLOCK * LARGEST_SYMBOL_RECORD] __attribute__((aligned(64)));
+    for (const struct symbol_part *part; (part = symbols_part_of(scan->symbols, scan->next));) {
+        u32 within = scan->next - part->first, count = MIN(part->count - within, SYMBOL_BLOCK);
+        size_t size = (size_t)count * part->record_size;
+        if (!region_read(part->records, records, size, (u64)within * part->record_size))
+            return false;
+        scan->count = part->format->decode(part, cursor_over(records, size, part->swap), scan->next,
+                                           scan->entries);
+        scan->next += count;
+        if (scan->count)
+            return true;
+    }
+    return false;
+}
+
+bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
+                    enum lookup_pattern pattern, struct symbol_hit *hits)
+{
+    bool may_build = pattern == LOOKUP_REPEATED && symbols->passes >= PASSES_BEFORE_INDEX;
+    if (count == 0 || symbol_index_lookup(symbols, may_build, addresses, count, hits))
+        return !context_failed(symbols->context);
+    symbols->passes++;
+    return symbol_stream_lookup(symbols, addresses, count, hits);
+}
