@@ -1,9 +1,14 @@
 #include "object/demangle.h"
 
+#include "base/context.h"
+
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
 #define LONGEST_RESULT (64 * KIB)
+#define STACK_AT_HAND (400 * KIB) // of a worker's 512
+#define LARGEST_STACK (2 * MIB)
+#define STACK_MARGIN (128 * KIB)
 
 struct sink {
     struct text *text;
@@ -44,6 +49,72 @@ static bool run(demangler *demangle_with, const char *name, int options, struct 
     return false;
 }
 
+// The most stack that the C++ demangler can use, from measurements of its worst cases. It keeps 72
+// bytes for each character and 16 for each pair of a template and a reference to a parameter, both
+// of which it may count twice. Parsing recurses once a character, printing at most 1024 times.
+static u64 stack_needed(const char *name)
+{
+    u64 length = strlen(name), pairs = length * length / 8;
+    if (length > 160) {
+        u64 templates = 0, references = 0;
+        for (const char *at = name; *at; at++) {
+            templates += *at == 'I';
+            references += (*at == 'R' || *at == 'O') && (at[1] == 'T' || at[1] == 'S');
+        }
+        pairs = templates * references;
+    }
+    return 72 * length + 64 * pairs + MAX(128 * length, 360 * MIN(length, 1024U));
+}
+
+struct job {
+    const char *name;
+    int options;
+    struct text *text;
+    bool succeeded;
+};
+
+static void *run_job(void *argument)
+{
+    struct job *job = argument;
+    job->succeeded = run(cplus_demangle_v3_callback, job->name, job->options, job->text);
+    return NULL;
+}
+
+static void run_on_own_stack(struct job *job, size_t size)
+{
+    struct context *context = job->text->context;
+    if (!budget_try_charge(context, size)) {
+        mem_fail(context, size);
+        return;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, size);
+    pthread_t thread;
+    int error = pthread_create(&thread, &attributes, run_job, job);
+    if (error)
+        context_fail(context, FAILURE_MEMORY,
+                     "cannot start a thread to demangle a long name: %s; try --no-demangle",
+                     error_text(error));
+    else
+        pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
+    budget_refund(context, size);
+}
+
+static bool demangle_cplus(const char *name, enum name_style style, struct text *text)
+{
+    // The library's own limit refuses every name of over 1024 characters.
+    int options = style == NAME_WITH_PARAMETERS ? DMGL_PARAMS | DMGL_ANSI : 0;
+    struct job job = {name, options | DMGL_NO_RECURSE_LIMIT, text, false};
+    u64 stack = stack_needed(name);
+    if (stack <= STACK_AT_HAND)
+        run_job(&job);
+    else if (stack <= LARGEST_STACK)
+        run_on_own_stack(&job, round_up(stack + STACK_MARGIN, 64 * KIB));
+    return job.succeeded;
+}
+
 bool demangle(const char *name, enum name_style style, struct text *text)
 {
     if (style == NAME_RAW || name[0] != '_')
@@ -52,7 +123,5 @@ bool demangle(const char *name, enum name_style style, struct text *text)
     bool may_be_rust = name[1] == 'R' || (starts_with(name, "_ZN") && strstr(name, "17h"));
     if (may_be_rust && run(rust_demangle_callback, name, 0, text))
         return true;
-    int options = style == NAME_WITH_PARAMETERS ? DMGL_PARAMS | DMGL_ANSI : 0;
-    return (name[1] == 'Z' || starts_with(name, "_GLOBAL_")) &&
-           run(cplus_demangle_v3_callback, name, options, text);
+    return (name[1] == 'Z' || starts_with(name, "_GLOBAL_")) && demangle_cplus(name, style, text);
 }
