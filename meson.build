@@ -34,6 +34,7 @@ dependencies = [
 
 subdir('src')
 executable('perflite', cli_main, dependencies: cli, install: true)
+subdir('bench')
 
 if get_option('tests').allowed() and not meson.is_subproject()
   subdir('tests/unit')

@@ -4,6 +4,7 @@ unit_tests = [
   'cli_resources',
   'cli_session',
   'suggest',
+  'symbols',
   'window',
 ]
 

@@ -1,0 +1,1 @@
+executable('symbols_bench', 'symbols_bench.c', dependencies: core, build_by_default: false)
