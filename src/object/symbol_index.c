@@ -155,18 +155,25 @@ struct search {
     const struct symbol_index *index;
     struct symbol_chooser chooser;
     u64 steps;
+    size_t passed; // how many items start at or below the previous address
 };
 
-// How many items start at or below the address.
-static size_t count_up_to(const struct symbol_index *index, u64 address)
+// How many items start at or below the address, given that `passed` do.
+static size_t count_up_to(const struct symbol_index *index, size_t passed, u64 address)
 {
     const struct zone *zone = index->zones, *end = zone + index->zone_count;
     while (zone < end && zone->high < address >> 32)
         zone++;
     if (zone == end || zone->high != address >> 32)
         return zone == end ? index->count : zone->first;
-    const struct index_item *base = index->items + zone->first;
-    for (size_t left = zone->count; left > 1; left -= left / 2)
+    // Galloping from the previous address touches far fewer cache lines than bisecting the zone.
+    size_t first = passed > zone->first ? passed - 1 : zone->first, stride = 8;
+    size_t limit = zone->first + zone->count;
+    for (; first + stride < limit && index->items[first + stride].start <= (u32)address;
+         stride *= 2)
+        first += stride;
+    const struct index_item *base = index->items + first;
+    for (size_t left = MIN(stride, limit - first); left > 1; left -= left / 2)
         base += base[left / 2].start <= (u32)address ? left / 2 : 0;
     return (size_t)(base - index->items) + (base->start <= (u32)address);
 }
@@ -203,7 +210,7 @@ static struct symbol_entry find_covering(struct search *search, size_t end, u64 
 
 static struct symbol_hit find(struct search *search, u64 address)
 {
-    size_t end = count_up_to(search->index, address);
+    size_t end = search->passed = count_up_to(search->index, search->passed, address);
     struct nearest_symbols nearest = {0};
     for (size_t at = end; at-- > 0; search->steps++) {
         struct symbol_entry entry = entry_at(search->index, at);

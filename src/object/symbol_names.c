@@ -4,7 +4,7 @@
 #include "object/symbol_table.h"
 
 // A system call costs about as much as copying NEAR_BYTES, so reading ahead pays for shorter steps.
-#define NEAR_BYTES (4 * KIB)
+#define NEAR_BYTES (2 * KIB)
 #define LONG_READ (16 * KIB)
 #define SHORT_READ 256
 
