@@ -1,6 +1,7 @@
 # Each folder adds its files to `sources`. The order is that of the layers.
 sources = []
 subdir('base')
+subdir('perfdata')
 subdir('object')
 
 core_library = static_library(

@@ -34,7 +34,7 @@
 
 // Declares `item`, a pointer to each item in turn.
 #define vec_for_each(item, vec)                                                                    \
-    for (__typeof__((vec)->items) item = (vec)->items;                                             \
+    for (__typeof__((vec)->items + 0) item = (vec)->items;                                         \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 // `items` is the address of the array's pointer.

@@ -1,0 +1,90 @@
+// The events that a recording counts, and how the records of each are laid out.
+#pragma once
+
+#include "base/cursor.h"
+#include "base/id_table.h"
+#include "base/text.h"
+#include "base/vec.h"
+#include "perfdata/format.h"
+
+// perf_event_attr in this machine's byte order. Fields that the recorder lacked are zero.
+struct event_attr {
+    u32 type, size;
+    u64 config, sample_period, sample_type, read_format;
+    u64 flags; // see enum attr_flag
+    u32 wakeup, breakpoint_type;
+    u64 config1, config2, branch_sample_type, user_registers;
+    u32 user_stack_size;
+    s32 clock_id;
+    u64 interrupt_registers;
+    u32 aux_watermark;
+    u16 max_stack;
+    u32 aux_sample_size, aux_action;
+    u64 signal_data, config3, config4;
+};
+
+#define SMALLEST_ATTR 64
+
+// The cursor covers exactly one attribute.
+struct event_attr event_attr_parse(struct cursor cursor);
+
+static inline bool attr_has(const struct event_attr *attr, enum attr_flag flag)
+{
+    return attr->flags >> flag & 1;
+}
+
+// Where the fields common to all records lie, in bytes: in a sample from its start, and in other
+// records back from their end. Zero for a field that is absent.
+struct stamp_layout {
+    u8 tid, time, id, cpu;
+    u8 size; // of the trailer
+};
+
+struct event {
+    struct event_attr attr;
+    u32 index;
+    char *name;
+    VEC(u64) ids;
+    struct stamp_layout in_sample, in_trailer;
+    u32 leader;       // the index of its group's first event; its own if it is in no group
+    u32 member_count; // in a leader, the group's size; otherwise 1
+    char *group_name; // null for an unnamed group
+};
+
+static inline bool event_samples(const struct event *event, u64 fields)
+{
+    return event->attr.sample_type & fields;
+}
+
+// The event that only carries task and map records in a system-wide recording.
+static inline bool event_is_dummy(const struct event *event)
+{
+    return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;
+}
+
+// Takes a printable copy of the name.
+MUST_CHECK bool event_set_name(struct context *context, struct event *event, const char *name,
+                               size_t length);
+
+// Appends the name that perf gives an event which the recording leaves unnamed.
+void event_append_default_name(const struct event_attr *attr, struct text *text);
+
+struct event_id {
+    u64 id;
+    struct event *event;
+};
+
+// The zeroed value is empty. An event never moves.
+struct event_list {
+    VEC(struct event *) all;
+    VEC(struct event_id) ids;
+    struct id_table by_id;
+};
+
+// `ids` covers the event's u64 ids. Null if the context failed.
+struct event *event_list_add(struct context *context, struct event_list *list,
+                             const struct event_attr *attr, struct cursor ids);
+void event_list_free(struct context *context, struct event_list *list);
+
+// Null for an unknown id.
+struct event *event_list_find(const struct event_list *list, u64 id);

@@ -1,0 +1,32 @@
+// A recording's feature sections: what it says about its events and the machine it was made on.
+// A section that is missing or damaged gives nothing, and costs only what it held.
+#pragma once
+
+#include "perfdata/recording.h"
+
+// A cursor over a section's body, which is read into `buffer`. Empty if there is none.
+struct cursor feature_load(const struct recording *recording, enum feature feature,
+                           struct text *buffer);
+
+// A string as the sections store it: a u32 size, then that many bytes.
+struct record_text feature_read_text(struct cursor *cursor);
+
+// The value of a section that is one string, kept in `buffer`; "" if there is none.
+const char *feature_string(const struct recording *recording, enum feature feature,
+                           struct text *buffer);
+
+// The ELF e_machine of the recording machine; 0 if the recording does not say.
+u16 features_machine(const struct recording *recording);
+
+// The times of the first and last sample. False if the recording does not say.
+bool features_sample_times(const struct recording *recording, u64 *first, u64 *last);
+
+// Visits the entries of the build-id section as records, until `visit` returns false.
+void features_each_build_id(const struct recording *recording,
+                            bool (*visit)(void *, const struct record *), void *argument);
+
+// Names the events and puts them in their groups.
+MUST_CHECK bool features_describe_events(struct recording *recording);
+
+// Names a tracepoint event from an old recorder's table: a u64 config, then a name.
+void features_apply_event_type(struct recording *recording, struct cursor entry);

@@ -1,0 +1,172 @@
+#include "perfdata/feed.h"
+
+#include "base/context.h"
+#include "base/decompress.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define STEP (64 * KIB - 32)
+#define MAGIC_SIZE 6
+
+struct feed {
+    struct context *context;
+    const char *name;
+    int descriptor;
+    bool owns_descriptor;
+    struct file *file; // or else the rest
+    struct spool *spool;
+    struct decompressor *unwrapper;
+    u8 *raw, *unwrapped;   // STEP bytes each
+    struct cursor pending; // the part of `raw` not yet passed on
+    bool input_ended, has_ended;
+};
+
+static bool fail_system(struct feed *feed)
+{
+    return context_fail(feed->context, FAILURE_INPUT, "%s: %s", feed->name, error_text(errno));
+}
+
+// Takes what the writer has ready, rather than waiting for a full buffer.
+static bool read_more(struct feed *feed)
+{
+    ssize_t got;
+    while ((got = read(feed->descriptor, feed->raw, STEP)) < 0) {
+        if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = feed->descriptor, .events = POLLIN}, 1, -1);
+        else if (errno != EINTR)
+            return fail_system(feed);
+    }
+    feed->pending = cursor_over(feed->raw, (size_t)got, false);
+    feed->input_ended = got == 0;
+    return true;
+}
+
+static bool unwrap_some(struct feed *feed)
+{
+    s64 size = decompressor_run(feed->unwrapper, &feed->pending, feed->unwrapped, STEP);
+    if (size > 0)
+        return spool_append(feed->spool, feed->unwrapped, (size_t)size);
+    if (size == 0 && (cursor_left(&feed->pending) || !feed->input_ended))
+        return cursor_left(&feed->pending) || read_more(feed);
+    feed->has_ended = true;
+    if (size < 0 || !decompressor_is_complete(feed->unwrapper))
+        context_warn(feed->context, "%s: the compressed file is %s", feed->name,
+                     size < 0 ? "damaged" : "cut short");
+    return true;
+}
+
+static bool copy_some(struct feed *feed)
+{
+    if (!cursor_left(&feed->pending) && !read_more(feed))
+        return false;
+    feed->has_ended = feed->input_ended;
+    size_t size = cursor_left(&feed->pending);
+    return spool_append(feed->spool, cursor_bytes(&feed->pending, size), size);
+}
+
+static bool start_stream(struct feed *feed)
+{
+    struct context *context = feed->context;
+    feed->spool = spool_create(context, SPOOL_PREFER_MEMORY);
+    feed->raw = mem_resize(context, MEMORY_INPUT, NULL, STEP);
+    if (!feed->spool || !feed->raw)
+        return false;
+    s64 size = read_fully(feed->descriptor, feed->raw, MAGIC_SIZE);
+    if (size < 0)
+        return fail_system(feed);
+    feed->pending = cursor_over(feed->raw, (size_t)size, false);
+    enum compression compression = compression_detect(feed->raw, (size_t)size);
+    if (compression == COMPRESSION_NONE)
+        return true;
+    feed->unwrapper = decompressor_create(context, compression);
+    feed->unwrapped = mem_resize(context, MEMORY_INPUT, NULL, STEP);
+    return feed->unwrapper && feed->unwrapped;
+}
+
+static bool start(struct feed *feed)
+{
+    struct stat status;
+    if (feed->descriptor < 0 || fstat(feed->descriptor, &status) != 0)
+        return fail_system(feed);
+    if (isatty(feed->descriptor))
+        return context_fail(feed->context, FAILURE_INPUT, "%s: a terminal is not a recording",
+                            feed->name);
+    u8 magic[MAGIC_SIZE];
+    bool is_plain = S_ISREG(status.st_mode) && lseek(feed->descriptor, 0, SEEK_CUR) == 0 &&
+                    pread(feed->descriptor, magic, sizeof magic, 0) == sizeof magic &&
+                    compression_detect(magic, sizeof magic) == COMPRESSION_NONE;
+    if (!is_plain)
+        return start_stream(feed);
+    feed->file = file_borrow(feed->context, feed->descriptor, feed->name);
+    return feed->file;
+}
+
+struct feed *feed_open(struct context *context, const char *path, const char *name)
+{
+    struct feed *feed = mem_alloc_as(context, MEMORY_INPUT, sizeof *feed);
+    if (!feed)
+        return NULL;
+    feed->context = context;
+    feed->name = name;
+    feed->owns_descriptor = !same_text(path, "-");
+    feed->descriptor = feed->owns_descriptor
+                           ? file_open_descriptor(context, path, O_RDONLY | O_NOCTTY)
+                           : STDIN_FILENO;
+    if (start(feed))
+        return feed;
+    feed_close(feed);
+    return NULL;
+}
+
+void feed_close(struct feed *feed)
+{
+    if (!feed)
+        return;
+    file_close(feed->file);
+    spool_destroy(feed->spool);
+    decompressor_destroy(feed->unwrapper);
+    mem_free(feed->context, feed->raw);
+    mem_free(feed->context, feed->unwrapped);
+    if (feed->owns_descriptor && feed->descriptor >= 0)
+        close(feed->descriptor);
+    mem_free(feed->context, feed);
+}
+
+struct source *feed_source(struct feed *feed)
+{
+    return feed->file ? &feed->file->source : spool_source(feed->spool);
+}
+
+bool feed_fill(struct feed *feed, u64 size)
+{
+    while (!feed->file && !feed->has_ended && feed_source(feed)->size < size)
+        if (!(feed->unwrapper ? unwrap_some(feed) : copy_some(feed)))
+            return false;
+    // A large window is the bulk of a decompressor, and nothing needs it any more.
+    if (feed->has_ended) {
+        decompressor_destroy(feed->unwrapper);
+        feed->unwrapper = NULL;
+    }
+    return feed_source(feed)->size >= size;
+}
+
+void feed_discard_before(struct feed *feed, u64 offset)
+{
+    if (feed->spool)
+        spool_discard_before(feed->spool, MIN(offset, spool_source(feed->spool)->size));
+}
+
+bool feed_is_file(const struct feed *feed)
+{
+    return feed->file;
+}
+
+bool feed_would_wait(const struct feed *feed, u64 offset)
+{
+    return feed->spool && offset >= spool_source(feed->spool)->size &&
+           poll(&(struct pollfd){.fd = feed->descriptor, .events = POLLIN}, 1, 0) == 0;
+}

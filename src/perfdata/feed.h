@@ -1,0 +1,26 @@
+// The bytes of a recording. A plain file is read in place. Anything else (a pipe, or a file wrapped
+// in gzip, zstd or xz) is copied into a spool as far as it is asked for.
+#pragma once
+
+#include "base/source.h"
+
+struct feed;
+
+// "-" is standard input. Null, with the context failed, if it cannot be opened.
+struct feed *feed_open(struct context *context, const char *path, const char *name);
+// Accepts null.
+void feed_close(struct feed *feed);
+
+struct source *feed_source(struct feed *feed);
+
+// Reads on until the source has `size` bytes. False if the input ends first, or the context failed.
+bool feed_fill(struct feed *feed, u64 size);
+
+// Promises that nothing before `offset` will be read again.
+void feed_discard_before(struct feed *feed, u64 offset);
+
+// Whether the source is the file itself, which has all its bytes and keeps them.
+bool feed_is_file(const struct feed *feed);
+
+// Whether reading beyond `offset` would have to wait for a writer.
+bool feed_would_wait(const struct feed *feed, u64 offset);

@@ -1,0 +1,25 @@
+// A recording's records in time order, exactly as perf delivers them.
+//
+// The recorder drains each CPU's buffer in turn, so the file is a series of sorted runs. Scanning
+// notes where each run lies, and nothing more. At each round marker the runs are merged, up to the
+// newest time seen before the previous marker, by reading them again through small windows. Equal
+// times keep their order in the file. Records with no time are delivered as they are met.
+#pragma once
+
+#include "perfdata/recording.h"
+
+struct reader;
+
+struct reader *reader_create(struct recording *recording);
+// Accepts null.
+void reader_destroy(struct reader *reader);
+
+// The next record, valid until the next call. Null at the end, or if the context failed. A round
+// marker comes after the records that it releases.
+const struct record *reader_next(struct reader *reader);
+
+// Whether the next record has yet to be written by the other end of a pipe.
+bool reader_would_wait(const struct reader *reader);
+
+// An estimate of the stored bytes delivered so far, and their total; 0 for a stream.
+void reader_progress(const struct reader *reader, u64 *done, u64 *total);

@@ -1,0 +1,143 @@
+// One record, and the parsers of those that describe tasks and maps.
+#pragma once
+
+#include "base/build_id.h"
+#include "perfdata/event.h"
+
+// A view of bytes that somebody else owns.
+struct record {
+    const u8 *bytes; // from the header on
+    u32 type, size;
+    u16 misc;
+    bool swap;
+    // The event whose layout the record has. Null for the recorder's own records, and for a sample
+    // with an unknown id.
+    const struct event *event;
+};
+
+static inline enum cpu_mode record_mode(const struct record *record)
+{
+    return record->misc & MISC_MODE_MASK;
+}
+
+// What lies between the header and the trailer.
+static inline struct cursor record_body(const struct record *record)
+{
+    size_t size = record->size - RECORD_HEADER_SIZE;
+    if (record->event && record->type != RECORD_SAMPLE && record->event->in_trailer.size <= size)
+        size -= record->event->in_trailer.size;
+    return cursor_over(record->bytes + RECORD_HEADER_SIZE, size, record->swap);
+}
+
+static inline const struct stamp_layout *record_layout(const struct record *record,
+                                                       const struct event *event)
+{
+    return record->type == RECORD_SAMPLE ? &event->in_sample : &event->in_trailer;
+}
+
+// A cursor at a place given by a stamp_layout. It is empty if the field is absent.
+static ALWAYS_INLINE struct cursor record_field(const struct record *record, u32 place)
+{
+    u32 offset = record->type == RECORD_SAMPLE ? place : record->size - place;
+    bool is_there = offset >= RECORD_HEADER_SIZE && offset < record->size;
+    return cursor_over(record->bytes + (is_there ? offset : 0),
+                       is_there ? record->size - offset : 0, record->swap);
+}
+
+// Zero if the record has no time.
+static ALWAYS_INLINE u64 record_time(const struct record *record)
+{
+    if (!record->event)
+        return 0;
+    struct cursor field = record_field(record, record_layout(record, record->event)->time);
+    return cursor_u64(&field);
+}
+
+// Who caused a record, when and where. Ids that were not recorded are -1.
+struct stamp {
+    s32 pid, tid, cpu;
+    u64 time;
+};
+
+static ALWAYS_INLINE struct stamp record_stamp(const struct record *record)
+{
+    struct stamp stamp = {.pid = -1, .tid = -1, .cpu = -1, .time = record_time(record)};
+    if (!record->event)
+        return stamp;
+    const struct stamp_layout *layout = record_layout(record, record->event);
+    if (layout->tid) {
+        struct cursor field = record_field(record, layout->tid);
+        stamp.pid = (s32)cursor_u32(&field);
+        stamp.tid = (s32)cursor_u32(&field);
+    }
+    if (layout->cpu) {
+        struct cursor field = record_field(record, layout->cpu);
+        stamp.cpu = (s32)cursor_u32(&field);
+    }
+    return stamp;
+}
+
+// Text inside a record, which need not end in a NUL.
+struct record_text {
+    const char *bytes;
+    size_t length;
+};
+
+// The text at the cursor, up to its first NUL.
+struct record_text record_text_at(struct cursor cursor);
+
+enum {
+    PROTECTION_READ = 1,
+    PROTECTION_WRITE = 2,
+    PROTECTION_EXECUTE = 4,
+    MAPPING_SHARED = 1,
+    MAPPING_HUGE_PAGES = 0x40000,
+};
+
+// MMAP or MMAP2. The former has no identity, and of the protection only whether it is executable.
+struct mmap_record {
+    s32 pid, tid;
+    u64 start, length, offset;
+    u32 major, minor;
+    u64 inode, generation;
+    struct build_id build_id;
+    u32 protection, flags;
+    struct record_text path;
+};
+
+struct comm_record {
+    s32 pid, tid;
+    struct record_text name;
+};
+
+// FORK or EXIT.
+struct task_record {
+    s32 pid, parent_pid, tid, parent_tid;
+    u64 time;
+};
+
+struct ksymbol_record {
+    u64 address;
+    u32 length;
+    u16 type, flags;
+    struct record_text name;
+};
+
+#define KSYMBOL_REMOVED 1
+
+// BUILD_ID, or an entry of the feature of that name.
+struct build_id_record {
+    s32 machine; // -1 for the host
+    struct build_id build_id;
+    struct record_text path;
+};
+
+// Each returns false if the record is too short.
+MUST_CHECK bool mmap_record_parse(const struct record *record, struct mmap_record *mmap);
+MUST_CHECK bool comm_record_parse(const struct record *record, struct comm_record *comm);
+MUST_CHECK bool task_record_parse(const struct record *record, struct task_record *task);
+MUST_CHECK bool ksymbol_record_parse(const struct record *record, struct ksymbol_record *ksymbol);
+MUST_CHECK bool build_id_record_parse(const struct record *record, struct build_id_record *entry);
+
+// How many records or samples a LOST or LOST_SAMPLES record stands for.
+u64 lost_record_count(const struct record *record);

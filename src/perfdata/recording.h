@@ -1,0 +1,43 @@
+// An open recording in any of its containers: a file, a pipe stream or a directory. Opening reads
+// what describes it: the events and the feature sections. The records come from scanner.h, in file
+// order, or from reader.h, in time order.
+#pragma once
+
+#include "base/source.h"
+#include "perfdata/record.h"
+
+struct feed;
+struct file;
+struct spool;
+
+struct recording {
+    struct context *context;
+    char *name;      // for messages
+    char *directory; // null unless the recording is one
+    bool swap;
+    bool is_pipe;
+    bool is_cut_short; // a warning has said so already
+    struct event_list events;
+
+    struct feed *feed;
+    u64 data_offset, data_size; // as the header has them
+    u64 data_end;               // UINT64_MAX for a pipe stream
+    u64 described_until;        // a stream's records before this offset have been applied
+    VEC(struct file *) parts;   // a directory's data.N files
+
+    struct region features[FEATURE_COUNT]; // those present have a source
+    struct spool *stream_features;
+};
+
+// "-" is standard input. Null if the context failed.
+struct recording *recording_open(struct context *context, const char *path);
+// Accepts null.
+void recording_close(struct recording *recording);
+
+static inline bool recording_has(const struct recording *recording, enum feature feature)
+{
+    return recording->features[feature].source;
+}
+
+// The union of the events' sample fields.
+u64 recording_sample_fields(const struct recording *recording);

@@ -1,0 +1,138 @@
+#include "perfdata/sample.h"
+
+#define DATA_SOURCE_UNKNOWN 0x1e05080021ULL
+
+static unsigned bits_in(u64 mask)
+{
+    return (unsigned)__builtin_popcountll(mask);
+}
+
+static u64 read_if(struct cursor *cursor, u64 is_sampled)
+{
+    return is_sampled ? cursor_u64(cursor) : 0;
+}
+
+static struct cursor take_counters(struct cursor *body, u64 format)
+{
+    u64 times = bits_in(format & (READ_TIME_ENABLED | READ_TIME_RUNNING));
+    u64 words_each = 1 + bits_in(format & (READ_ID | READ_LOST));
+    if (!(format & READ_GROUP))
+        return cursor_take_array(body, times + words_each, sizeof(u64));
+    u64 count = cursor_u64(body);
+    cursor_skip(body, times * sizeof(u64));
+    return cursor_take_array(body, count, words_each * sizeof(u64));
+}
+
+bool sample_parse(const struct record *record, struct sample *sample)
+{
+    const struct event_attr *attr = &record->event->attr;
+    u64 type = attr->sample_type;
+    struct cursor body = record_body(record), nothing = {.swap = record->swap};
+    sample->event = record->event;
+    sample->misc = record->misc;
+    sample->id = read_if(&body, type & SAMPLE_IDENTIFIER);
+    sample->ip = read_if(&body, type & SAMPLE_IP);
+    sample->stamp.pid = type & SAMPLE_TID ? (s32)cursor_u32(&body) : -1;
+    sample->stamp.tid = type & SAMPLE_TID ? (s32)cursor_u32(&body) : -1;
+    sample->stamp.time = read_if(&body, type & SAMPLE_TIME);
+    sample->address = read_if(&body, type & SAMPLE_ADDR);
+    if (type & SAMPLE_ID)
+        sample->id = cursor_u64(&body);
+    read_if(&body, type & SAMPLE_STREAM_ID);
+    sample->stamp.cpu = -1;
+    if (type & SAMPLE_CPU) {
+        sample->stamp.cpu = (s32)cursor_u32(&body);
+        cursor_u32(&body);
+    }
+    sample->period = type & SAMPLE_PERIOD ? cursor_u64(&body) : attr->sample_period;
+    sample->counters = type & SAMPLE_READ ? take_counters(&body, attr->read_format) : nothing;
+    sample->callchain = nothing;
+    if (type & SAMPLE_CALLCHAIN) {
+        u64 count = cursor_u64(&body);
+        sample->callchain = cursor_take_array(&body, count, sizeof(u64));
+    }
+    sample->rest = body;
+    return !body.overrun;
+}
+
+static struct sample_registers take_registers(struct cursor *body, u64 mask)
+{
+    struct sample_registers registers = {.abi = cursor_u64(body)};
+    registers.values = cursor_take_array(body, registers.abi ? bits_in(mask) : 0, sizeof(u64));
+    return registers;
+}
+
+static void take_branches(struct cursor *body, u64 options, struct sample_extras *extras)
+{
+    u64 count = cursor_u64(body);
+    extras->branch_hw_index = read_if(body, options & BRANCH_HW_INDEX);
+    extras->branches = cursor_take_array(body, count, BRANCH_ENTRY_SIZE);
+    if (options & BRANCH_COUNTERS)
+        cursor_take_array(body, count, sizeof(u64));
+}
+
+static void take_user_stack(struct cursor *body, struct sample_extras *extras)
+{
+    extras->user_stack_capacity = cursor_u64(body);
+    struct cursor dump = cursor_take(body, extras->user_stack_capacity);
+    u64 valid = read_if(body, extras->user_stack_capacity);
+    extras->user_stack = cursor_take(&dump, MIN(valid, cursor_left(&dump)));
+}
+
+bool sample_parse_extras(const struct sample *sample, struct sample_extras *extras)
+{
+    const struct event_attr *attr = &sample->event->attr;
+    u64 type = attr->sample_type;
+    struct cursor body = sample->rest;
+    *extras = (struct sample_extras){0};
+    if (type & SAMPLE_RAW) {
+        u32 size = cursor_u32(&body);
+        extras->raw = cursor_take(&body, size);
+    }
+    if (type & SAMPLE_BRANCH_STACK)
+        take_branches(&body, attr->branch_sample_type, extras);
+    if (type & SAMPLE_REGS_USER)
+        extras->user_registers = take_registers(&body, attr->user_registers);
+    if (type & SAMPLE_STACK_USER)
+        take_user_stack(&body, extras);
+    extras->weight = read_if(&body, type & (SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT));
+    extras->data_source = type & SAMPLE_DATA_SRC ? cursor_u64(&body) : DATA_SOURCE_UNKNOWN;
+    extras->transaction = read_if(&body, type & SAMPLE_TRANSACTION);
+    if (type & SAMPLE_REGS_INTR)
+        extras->interrupt_registers = take_registers(&body, attr->interrupt_registers);
+    extras->physical_address = read_if(&body, type & SAMPLE_PHYS_ADDR);
+    extras->cgroup = read_if(&body, type & SAMPLE_CGROUP);
+    extras->data_page_size = read_if(&body, type & SAMPLE_DATA_PAGE_SIZE);
+    extras->code_page_size = read_if(&body, type & SAMPLE_CODE_PAGE_SIZE);
+    return !body.overrun;
+}
+
+bool sample_is_deferred(const struct sample *sample, u64 *cookie)
+{
+    size_t size = cursor_left(&sample->callchain);
+    if (size < 2 * sizeof(u64))
+        return false;
+    struct cursor tail = cursor_ahead(sample->callchain, size - 2 * sizeof(u64));
+    bool is_deferred = cursor_u64(&tail) == CHAIN_USER_DEFERRED;
+    *cookie = cursor_u64(&tail);
+    return is_deferred;
+}
+
+struct counter_reader sample_counters(const struct sample *sample)
+{
+    return (struct counter_reader){sample->counters, sample->event->attr.read_format, sample->id};
+}
+
+bool counter_reader_next(struct counter_reader *reader, u64 *id, u64 *total)
+{
+    if (!cursor_left(&reader->cursor))
+        return false;
+    *total = cursor_u64(&reader->cursor);
+    if (!(reader->format & READ_GROUP)) {
+        read_if(&reader->cursor, reader->format & READ_TIME_ENABLED);
+        read_if(&reader->cursor, reader->format & READ_TIME_RUNNING);
+    }
+    *id = reader->format & READ_ID ? cursor_u64(&reader->cursor) : reader->default_id;
+    read_if(&reader->cursor, reader->format & READ_LOST);
+    return true;
+}

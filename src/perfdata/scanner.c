@@ -1,0 +1,357 @@
+#include "perfdata/scanner.h"
+
+#include "base/context.h"
+#include "base/decompress.h"
+#include "base/window.h"
+#include "perfdata/feed.h"
+#include "perfdata/stream_header.h"
+
+#include <inttypes.h>
+
+#define READ_AHEAD (128 * KIB - 16)
+#define EXPANSION_STEP (64 * KIB - 16)
+#define FIRST_VENDOR_TYPE RECORD_ID_INDEX
+#define LAST_VENDOR_TYPE RECORD_FEATURE
+
+struct lane {
+    struct source *source;
+    struct feed *feed;   // if the lane is the recording's main file or stream
+    struct spool *spool; // if it holds expanded records
+    u64 offset, end;     // what is left to scan
+    u64 kept_from;
+};
+
+// A stored lane and the lane that its compressed records expand to.
+struct part {
+    struct lane stored, expanded;
+};
+
+struct scanner {
+    struct recording *recording;
+    struct part *parts, *current;
+    size_t part_count;
+    struct window stored_window, expanded_window;
+    struct decompressor *decompressor;
+    u8 *expansion;
+    struct cursor packed; // the part of the last compressed record not yet expanded
+    bool is_expanding, in_vendor_header;
+    u64 done_before; // bytes in the parts already scanned
+};
+
+enum step {
+    STEP_RECORD,
+    STEP_DRY, // the lane has no whole record left
+    STEP_DAMAGED,
+};
+
+struct scanner *scanner_create(struct recording *recording)
+{
+    struct context *context = recording->context;
+    size_t count = 1 + recording->parts.count;
+    struct scanner *scanner = mem_alloc_as(context, MEMORY_INPUT, sizeof *scanner);
+    struct part *parts = mem_alloc_array(context, MEMORY_INPUT, count, sizeof *parts);
+    if (!scanner || !parts) {
+        mem_free(context, scanner);
+        mem_free(context, parts);
+        return NULL;
+    }
+    parts[0].stored = (struct lane){.source = feed_source(recording->feed),
+                                    .feed = recording->feed,
+                                    .offset = recording->data_offset,
+                                    .end = recording->data_end};
+    for (size_t i = 1; i < count; i++) {
+        struct source *source = &recording->parts.items[i - 1]->source;
+        parts[i].stored = (struct lane){.source = source, .end = source->size};
+    }
+    for (size_t i = 0; i < count; i++)
+        parts[i].stored.kept_from = parts[i].expanded.kept_from = UINT64_MAX;
+    *scanner = (struct scanner){
+        .recording = recording,
+        .parts = parts,
+        .current = parts,
+        .part_count = count,
+        .stored_window = window_over((struct region){0}, READ_AHEAD, recording->swap),
+        .expanded_window = window_over((struct region){0}, EXPANSION_STEP, recording->swap),
+    };
+    return scanner;
+}
+
+static void leave_part(struct scanner *scanner)
+{
+    window_release(&scanner->stored_window);
+    window_release(&scanner->expanded_window);
+    decompressor_destroy(scanner->decompressor);
+    scanner->decompressor = NULL;
+    scanner->is_expanding = false;
+}
+
+void scanner_destroy(struct scanner *scanner)
+{
+    if (!scanner)
+        return;
+    struct context *context = scanner->recording->context;
+    leave_part(scanner);
+    for (size_t i = 0; i < scanner->part_count; i++)
+        spool_destroy(scanner->parts[i].expanded.spool);
+    mem_free(context, scanner->expansion);
+    mem_free(context, scanner->parts);
+    mem_free(context, scanner);
+}
+
+static ALWAYS_INLINE const struct event *find_event(const struct event_list *events,
+                                                    const struct record *record)
+{
+    if (record->type >= RECORD_FIRST_SYNTHETIC || !events->all.count)
+        return NULL;
+    const struct event *first = events->all.items[0];
+    if (events->all.count == 1)
+        return first;
+    // All events keep their id in the same place. Records that the recorder made up have id 0.
+    struct cursor field = record_field(record, record_layout(record, first)->id);
+    u64 id = cursor_u64(&field);
+    const struct event *event = id ? event_list_find(events, id) : first;
+    return event || record->type == RECORD_SAMPLE ? event : first;
+}
+
+static ALWAYS_INLINE void frame(const struct recording *recording, struct cursor cursor,
+                                struct record *record)
+{
+    size_t available = cursor_left(&cursor);
+    record->bytes = cursor.at;
+    record->swap = cursor.swap;
+    record->type = cursor_u32(&cursor);
+    record->misc = cursor_u16(&cursor);
+    record->size = cursor_u16(&cursor);
+    if (UNLIKELY(record->type >= RECORD_FIRST_SIMPLEPERF && record->type <= RECORD_LAST_SIMPLEPERF))
+        record->size |= (u32)record->misc << 16;
+    record->event = record->size <= available ? find_event(&recording->events, record) : NULL;
+}
+
+void scanner_frame(const struct recording *recording, struct cursor cursor, struct record *record)
+{
+    frame(recording, cursor, record);
+}
+
+// Whether the lane has `size` more bytes, reading on in a stream if need be.
+static bool has_bytes(struct lane *lane, u64 size)
+{
+    return range_fits(lane->offset, size, lane->end) &&
+           (range_fits(lane->offset, size, lane->source->size) ||
+            (lane->feed && feed_fill(lane->feed, lane->offset + size)));
+}
+
+static struct cursor load(struct lane *lane, struct window *window, size_t size)
+{
+    if (!has_bytes(lane, size))
+        return cursor_over(NULL, 0, window->swap);
+    window->region = region_slice(region_of(lane->source), 0, lane->end);
+    return window_at(window, lane->offset, size);
+}
+
+static ALWAYS_INLINE enum step step_lane(struct scanner *scanner, struct lane *lane,
+                                         struct window *window, struct scanned *scanned)
+{
+    struct record *record = &scanned->record;
+    u64 within = lane->offset - window->offset;
+    struct cursor cursor =
+        LIKELY(within < window->filled && window->filled - within >= RECORD_HEADER_SIZE)
+            ? cursor_over(window->buffer + within, window->filled - within, window->swap)
+            : load(lane, window, RECORD_HEADER_SIZE);
+    if (UNLIKELY(!cursor_left(&cursor)))
+        return STEP_DRY;
+    frame(scanner->recording, cursor, record);
+    if (UNLIKELY(record->size < RECORD_HEADER_SIZE))
+        return STEP_DAMAGED;
+    if (UNLIKELY(record->size > cursor_left(&cursor))) {
+        cursor = load(lane, window, record->size);
+        if (!cursor_left(&cursor))
+            return STEP_DRY;
+        frame(scanner->recording, cursor, record);
+    }
+    scanned->lane = lane;
+    scanned->offset = lane->offset;
+    scanned->vendor_feature = 0;
+    lane->offset += record->size;
+    return STEP_RECORD;
+}
+
+static bool begin_expanding(struct scanner *scanner, const struct record *record)
+{
+    struct context *context = scanner->recording->context;
+    struct lane *lane = &scanner->current->expanded;
+    if (!lane->spool) {
+        if (!scanner->expansion)
+            scanner->expansion = mem_resize(context, MEMORY_INPUT, NULL, EXPANSION_STEP);
+        scanner->decompressor = decompressor_create(context, COMPRESSION_ZSTD);
+        lane->spool = spool_create(context, SPOOL_PREFER_MEMORY);
+        if (context_failed(context))
+            return false;
+        lane->source = spool_source(lane->spool);
+        lane->end = UINT64_MAX;
+    }
+    scanner->packed = record_body(record);
+    if (record->type == RECORD_COMPRESSED2) {
+        u64 size = cursor_u64(&scanner->packed);
+        scanner->packed = cursor_take(&scanner->packed, size);
+    }
+    scanner->is_expanding = scanner->decompressor;
+    return true;
+}
+
+// One compressed stream runs through the whole part, so nothing after damage can be expanded.
+static void abandon_expanding(struct scanner *scanner)
+{
+    const struct recording *recording = scanner->recording;
+    if (!context_failed(recording->context))
+        context_warn(recording->context,
+                     "%s: the compressed data is damaged before byte %" PRIu64
+                     "; the samples after that are lost",
+                     recording->name, scanner->current->stored.offset);
+    decompressor_destroy(scanner->decompressor);
+    scanner->decompressor = NULL;
+    scanner->is_expanding = false;
+    scanner->current->expanded.offset = scanner->current->expanded.source->size;
+}
+
+static bool next_expanded(struct scanner *scanner, struct scanned *scanned)
+{
+    struct lane *lane = &scanner->current->expanded;
+    for (;;) {
+        enum step step = step_lane(scanner, lane, &scanner->expanded_window, scanned);
+        if (step == STEP_RECORD)
+            return true;
+        s64 size = step == STEP_DAMAGED ? -1
+                                        : decompressor_run(scanner->decompressor, &scanner->packed,
+                                                           scanner->expansion, EXPANSION_STEP);
+        if (size < 0 || !spool_append(lane->spool, scanner->expansion, (size_t)size)) {
+            abandon_expanding(scanner);
+            return false;
+        }
+        if (!size && !cursor_left(&scanner->packed))
+            return scanner->is_expanding = false;
+    }
+}
+
+static bool skip_payload(struct lane *lane, struct scanned *scanned, u64 size)
+{
+    if (!has_bytes(lane, size)) {
+        lane->offset = scanned->offset;
+        return false;
+    }
+    scanned->payload = region_slice(region_of(lane->source), lane->offset, size);
+    lane->offset += size;
+    return true;
+}
+
+// Acts on a record of the recorder's own that affects scanning. False if the lane ends here.
+static bool handle_synthetic(struct scanner *scanner, struct scanned *scanned)
+{
+    struct recording *recording = scanner->recording;
+    const struct record *record = &scanned->record;
+    struct cursor body = record_body(record);
+    if (recording->is_pipe && scanned->offset == recording->data_offset)
+        scanner->in_vendor_header = record->type == FIRST_VENDOR_TYPE;
+    scanner->in_vendor_header &=
+        record->type >= FIRST_VENDOR_TYPE && record->type <= LAST_VENDOR_TYPE;
+    if (scanner->in_vendor_header) {
+        scanned->vendor_feature = (u8)(record->type - FIRST_VENDOR_TYPE + FEATURE_HOSTNAME);
+        return true;
+    }
+    switch (record->type) {
+    case RECORD_ATTR:
+        return !recording->is_pipe || scanned->offset < recording->described_until ||
+               stream_header_add_event(recording, record);
+    case RECORD_TRACING_DATA:
+        return skip_payload(scanned->lane, scanned, cursor_u32(&body));
+    case RECORD_AUXTRACE:
+        return skip_payload(scanned->lane, scanned, cursor_u64(&body));
+    case RECORD_COMPRESSED:
+    case RECORD_COMPRESSED2:
+        return begin_expanding(scanner, record);
+    default:
+        return true;
+    }
+}
+
+static void report_early_end(struct scanner *scanner, enum step step)
+{
+    const struct recording *recording = scanner->recording;
+    const struct lane *stored = &scanner->current->stored, *expanded = &scanner->current->expanded;
+    size_t part = (size_t)(scanner->current - scanner->parts);
+    const char *name = part ? recording->parts.items[part - 1]->path : recording->name;
+    u64 end = MIN(stored->end, stored->source->size);
+    bool has_leftover =
+        stored->offset < end || (expanded->source && expanded->offset < expanded->source->size);
+    if (step == STEP_DAMAGED)
+        context_warn(recording->context,
+                     "%s: the record at byte %" PRIu64 " is damaged; the records after it are lost",
+                     name, stored->offset);
+    else if (has_leftover && !recording->is_cut_short)
+        context_warn(recording->context,
+                     "%s: the record at byte %" PRIu64 " is cut short; using every whole record",
+                     name, stored->offset);
+}
+
+bool scanner_next(struct scanner *scanner, struct scanned *scanned)
+{
+    for (; scanner->current < scanner->parts + scanner->part_count; scanner->current++) {
+        if (UNLIKELY(scanner->is_expanding) && next_expanded(scanner, scanned))
+            return true;
+        struct lane *lane = &scanner->current->stored;
+        enum step step = step_lane(scanner, lane, &scanner->stored_window, scanned);
+        if (LIKELY(step == STEP_RECORD) &&
+            (scanned->record.type < RECORD_FIRST_SYNTHETIC || handle_synthetic(scanner, scanned)))
+            return true;
+        if (context_failed(scanner->recording->context))
+            return false;
+        report_early_end(scanner, step);
+        leave_part(scanner);
+        scanner->done_before += lane->offset;
+    }
+    return false;
+}
+
+struct source *lane_source(const struct lane *lane)
+{
+    return lane->source;
+}
+
+void lane_keep_from(struct lane *lane, u64 offset)
+{
+    lane->kept_from = MIN(lane->kept_from, offset);
+}
+
+static void discard_lane(struct lane *lane)
+{
+    u64 offset = MIN(lane->kept_from, lane->offset);
+    if (lane->feed && lane->end == UINT64_MAX) // a spooled file still holds the features
+        feed_discard_before(lane->feed, offset);
+    else if (lane->spool)
+        spool_discard_before(lane->spool, offset);
+    lane->kept_from = UINT64_MAX;
+}
+
+void scanner_discard(struct scanner *scanner)
+{
+    for (size_t i = 0; i < scanner->part_count; i++) {
+        discard_lane(&scanner->parts[i].stored);
+        discard_lane(&scanner->parts[i].expanded);
+    }
+}
+
+bool scanner_would_wait(const struct scanner *scanner)
+{
+    return scanner->recording->is_pipe &&
+           feed_would_wait(scanner->recording->feed, scanner->parts[0].stored.offset);
+}
+
+void scanner_progress(const struct scanner *scanner, u64 *done, u64 *total)
+{
+    const struct recording *recording = scanner->recording;
+    bool has_ended = scanner->current == scanner->parts + scanner->part_count;
+    *done = scanner->done_before + (has_ended ? 0 : scanner->current->stored.offset);
+    *total = 0;
+    if (!recording->is_pipe || feed_is_file(recording->feed))
+        for (size_t i = 0; i < scanner->part_count; i++)
+            *total += MIN(scanner->parts[i].stored.end, scanner->parts[i].stored.source->size);
+}

@@ -1,0 +1,46 @@
+// A recording's records in the order they are stored: the data section, then each file of a
+// directory. Compressed records are followed by the records inside them.
+//
+// Records lie in lanes: a file or a stream as it is stored, or what its compressed records expand
+// to. A record can be read again from its lane until that is discarded.
+#pragma once
+
+#include "perfdata/recording.h"
+
+struct lane;
+struct scanner;
+
+struct scanned {
+    struct record record; // valid until the next call
+    struct lane *lane;
+    u64 offset;            // within the lane
+    struct region payload; // what follows a TRACING_DATA or AUXTRACE record
+    // ChromiumOS once sent features under record types that perf has since put to other uses.
+    // This is the feature, for such a record.
+    u8 vendor_feature;
+};
+
+// A stream can be scanned again only as far as it has not been discarded.
+struct scanner *scanner_create(struct recording *recording);
+// Accepts null.
+void scanner_destroy(struct scanner *scanner);
+
+// False at the end, or if the context failed. Damage ends its lane, with a warning.
+bool scanner_next(struct scanner *scanner, struct scanned *scanned);
+
+// Frames the record at the cursor, which must have been scanned before. Its size is valid even if
+// the cursor does not reach that far; its event is found only if it does.
+void scanner_frame(const struct recording *recording, struct cursor cursor, struct record *record);
+
+struct source *lane_source(const struct lane *lane);
+
+// Asks the next scanner_discard() to keep the lane from `offset` on.
+void lane_keep_from(struct lane *lane, u64 offset);
+// Lets go of what has been scanned and is not to be kept.
+void scanner_discard(struct scanner *scanner);
+
+// Whether the next record has yet to be written by the other end of a pipe.
+bool scanner_would_wait(const struct scanner *scanner);
+
+// Stored bytes scanned so far, and in all; the total is 0 for a stream.
+void scanner_progress(const struct scanner *scanner, u64 *done, u64 *total);

@@ -1,0 +1,11 @@
+// A pipe stream has no header to speak of: records describe its events and features.
+#pragma once
+
+#include "perfdata/recording.h"
+
+// Looks ahead as far as the first sample and applies those records, so that a stream is as well
+// described when it is opened as a file is.
+MUST_CHECK bool stream_header_read(struct recording *recording);
+
+// Adds the event that an ATTR record describes.
+MUST_CHECK bool stream_header_add_event(struct recording *recording, const struct record *record);
