@@ -48,11 +48,8 @@ static void append_modifiers(const struct event_attr *attr, struct text *text)
     }
     for (u64 precise = attr->flags >> ATTR_PRECISE_IP & 3; precise; precise--)
         *end++ = 'p';
-    bool has_letters = end > letters;
-    if (no_host || no_guest == has_letters) {
-        end = stpcpy(end, no_host ? "" : "H");
-        end = stpcpy(end, no_guest ? "" : "G");
-    }
+    if (no_host != no_guest)
+        *end++ = no_guest ? 'H' : 'G';
     if (end > letters)
         text_format(text, ":%.*s", (int)(end - letters), letters);
 }
