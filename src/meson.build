@@ -3,6 +3,7 @@ sources = []
 subdir('base')
 subdir('perfdata')
 subdir('object')
+subdir('output')
 
 core_library = static_library(
   'perflite-core',

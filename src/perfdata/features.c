@@ -38,6 +38,19 @@ const char *feature_string(const struct recording *recording, enum feature featu
     return text_string(buffer);
 }
 
+struct record_text features_pmu_name(const struct recording *recording, u32 type,
+                                     struct text *buffer)
+{
+    struct cursor body = feature_load(recording, FEATURE_PMU_MAPPINGS, buffer);
+    for (u32 count = cursor_u32(&body); count && !body.overrun; count--) {
+        u32 pmu_type = cursor_u32(&body);
+        struct record_text name = feature_read_text(&body);
+        if (pmu_type == type)
+            return name;
+    }
+    return (struct record_text){"", 0};
+}
+
 u16 features_machine(const struct recording *recording)
 {
     static const struct {

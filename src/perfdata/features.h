@@ -15,6 +15,10 @@ struct record_text feature_read_text(struct cursor *cursor);
 const char *feature_string(const struct recording *recording, enum feature feature,
                            struct text *buffer);
 
+// The name of the PMU that has this attribute type, kept in `buffer`; empty if it is not known.
+struct record_text features_pmu_name(const struct recording *recording, u32 type,
+                                     struct text *buffer);
+
 // The ELF e_machine of the recording machine; 0 if the recording does not say.
 u16 features_machine(const struct recording *recording);
 

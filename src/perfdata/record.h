@@ -86,6 +86,16 @@ struct record_text {
 // The text at the cursor, up to its first NUL.
 struct record_text record_text_at(struct cursor cursor);
 
+static inline bool record_text_is(struct record_text text, const char *string)
+{
+    return text.length == strlen(string) && memcmp(text.bytes, string, text.length) == 0;
+}
+
+static inline void text_add_recorded(struct text *text, struct record_text name)
+{
+    text_add_printable(text, name.bytes, name.length);
+}
+
 enum {
     PROTECTION_READ = 1,
     PROTECTION_WRITE = 2,

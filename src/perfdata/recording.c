@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define PIPE_HEADER_SIZE 16
 #define OLD_HEADER_SIZE 72 // before the feature bitmap
@@ -171,7 +172,8 @@ static u64 identify(struct recording *recording)
         return refuse(recording, "the file is empty");
     size_t magic_size = MIN(all.size, (u64)8);
     bool is_big_endian = memcmp(bytes, "2ELIFREP", magic_size) == 0;
-    if (memcmp(bytes, "PERFFILE", magic_size) == 0) // the old magic has no byte order
+    recording->has_old_magic = memcmp(bytes, "PERFFILE", magic_size) == 0;
+    if (recording->has_old_magic) // the old magic has no byte order
         is_big_endian = bytes[8] == 0;
     else if (!is_big_endian && memcmp(bytes, "PERFILE2", magic_size) != 0)
         return refuse(recording, "not a perf.data recording");
@@ -240,6 +242,9 @@ static bool open_feed(struct recording *recording, const char *path)
         if (!(recording->directory = mem_copy_text(context, path)))
             return false;
     }
+    if (!(same_text(path, "-") ? fstat(STDIN_FILENO, &status)
+                               : stat(text_string(&main_file), &status)))
+        recording->modified_at = status.st_mtime;
     if (!context_failed(context))
         recording->feed = feed_open(context, text_string(&main_file), recording->name);
     return recording->feed;

@@ -14,8 +14,10 @@ struct recording {
     struct context *context;
     char *name;      // for messages
     char *directory; // null unless the recording is one
+    s64 modified_at; // seconds since 1970: the only date that every recording has
     bool swap;
     bool is_pipe;
+    bool has_old_magic;
     bool is_cut_short; // a warning has said so already
     struct event_list events;
 

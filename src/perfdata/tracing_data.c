@@ -56,3 +56,24 @@ void tracing_data_each_format(const struct recording *recording,
     for (u32 count = cursor_u32(&body); count && !body.overrun; count--)
         visit_system(&body, cursor_string(&body), visit, argument);
 }
+
+struct name_search {
+    u64 id;
+    struct text *text; // null once the name is found
+};
+
+static void append_if_sought(void *argument, const struct tracepoint_format *format)
+{
+    struct name_search *search = argument;
+    if (format->id != search->id || !search->text)
+        return;
+    text_add_printable(search->text, format->system, strlen(format->system));
+    text_add_char(search->text, ':');
+    text_add_recorded(search->text, format->name);
+    search->text = NULL;
+}
+
+void tracing_data_append_name(const struct recording *recording, u64 id, struct text *text)
+{
+    tracing_data_each_format(recording, append_if_sought, &(struct name_search){id, text});
+}

@@ -14,3 +14,6 @@ struct tracepoint_format {
 void tracing_data_each_format(const struct recording *recording,
                               void (*visit)(void *, const struct tracepoint_format *),
                               void *argument);
+
+// Appends "system:name", made printable, if the section describes this tracepoint.
+void tracing_data_append_name(const struct recording *recording, u64 id, struct text *text);

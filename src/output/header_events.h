@@ -1,0 +1,13 @@
+// The header's lines about events and their groups.
+#pragma once
+
+#include "perfdata/recording.h"
+
+// A line for each event in `body`, the EVENT_DESC section. Damage leaves the cursor overrun.
+void header_append_described_events(const struct recording *recording, struct cursor *body,
+                                    struct text *text);
+
+// The same lines for a recording that has lost that section.
+void header_append_events(const struct recording *recording, struct text *text);
+
+void header_append_groups(const struct recording *recording, struct text *text);

@@ -1,0 +1,7 @@
+sources += files(
+  'header.c',
+  'header_bpf.c',
+  'header_events.c',
+  'record_text.c',
+  'stats.c',
+)
