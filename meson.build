@@ -28,6 +28,7 @@ dependencies = [
   dependency('libzstd'),
   dependency('zlib'),
   dependency('liblzma'),
+  dependency('libtraceevent', include_type: 'system'),
   dependency('libxxhash').partial_dependency(compile_args: true, includes: true),
   cc.find_library('iberty', static: true),
 ]

@@ -4,4 +4,7 @@ sources += files(
   'header_events.c',
   'record_text.c',
   'stats.c',
+  'tracepoint.c',
+  'tracepoint_format.c',
+  'tracepoint_guard.c',
 )

@@ -2,6 +2,8 @@
 
 #include "perfdata/features.h"
 
+#include <stdlib.h>
+
 #define MAGIC "\x17\x08\x44tracing"
 
 static struct cursor take_sized(struct cursor *cursor)
@@ -36,25 +38,64 @@ static void visit_system(struct cursor *body, const char *system,
     }
 }
 
+// Leaves the cursor at the first format. False if this is not tracing data.
+static bool read_preamble(struct cursor *body, struct tracing_machine *machine)
+{
+    const void *magic = cursor_bytes(body, strlen(MAGIC));
+    if (!magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0)
+        return false;
+    cursor_string(body); // version
+    machine->is_big_endian = cursor_u8(body);
+    body->swap = machine->is_big_endian != HOST_IS_BIG_ENDIAN;
+    machine->long_size = cursor_u8(body);
+    cursor_u32(body);             // page size
+    for (int i = 0; i < 2; i++) { // header_page and header_event
+        cursor_string(body);
+        take_sized(body);
+    }
+    return true;
+}
+
+// Each line is: 0xADDRESS : "TEXT"
+static void visit_strings(struct cursor lines, const struct tracing_visitor *visitor)
+{
+    static const char separator[] = " : \"";
+    for (struct record_text rest = record_text_at(lines); rest.length;) {
+        const char *newline = memchr(rest.bytes, '\n', rest.length);
+        if (!newline)
+            return;
+        struct record_text line = {rest.bytes, (size_t)(newline - rest.bytes)};
+        struct record_text text = value_after(line, separator);
+        if (text.length && text.bytes[text.length - 1] == '"')
+            visitor->string(visitor->argument, strtoull(line.bytes, NULL, 16),
+                            (struct record_text){text.bytes, text.length - 1});
+        rest = (struct record_text){newline + 1, rest.length - line.length - 1};
+    }
+}
+
+void tracing_data_visit(const struct recording *recording, const struct tracing_visitor *visitor)
+{
+    SCOPED_TEXT buffer = text_empty(recording->context);
+    struct cursor body = feature_load(recording, FEATURE_TRACING_DATA, &buffer);
+    struct tracing_machine machine;
+    if (!read_preamble(&body, &machine))
+        return;
+    if (visitor->machine)
+        visitor->machine(visitor->argument, &machine);
+    visit_system(&body, "ftrace", visitor->format, visitor->argument);
+    for (u32 count = cursor_u32(&body); count && !body.overrun; count--)
+        visit_system(&body, cursor_string(&body), visitor->format, visitor->argument);
+    cursor_skip(&body, cursor_u32(&body)); // kernel symbols, which perf no longer stores
+    u32 size = cursor_u32(&body);
+    if (visitor->string)
+        visit_strings(cursor_take(&body, size), visitor);
+}
+
 void tracing_data_each_format(const struct recording *recording,
                               void (*visit)(void *, const struct tracepoint_format *),
                               void *argument)
 {
-    SCOPED_TEXT buffer = text_empty(recording->context);
-    struct cursor body = feature_load(recording, FEATURE_TRACING_DATA, &buffer);
-    const void *magic = cursor_bytes(&body, strlen(MAGIC));
-    if (!magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0)
-        return;
-    cursor_string(&body); // version
-    body.swap = (cursor_u8(&body) != 0) != HOST_IS_BIG_ENDIAN;
-    cursor_skip(&body, 1 + 4);    // sizes of a long and of a page
-    for (int i = 0; i < 2; i++) { // header_page and header_event
-        cursor_string(&body);
-        take_sized(&body);
-    }
-    visit_system(&body, "ftrace", visit, argument);
-    for (u32 count = cursor_u32(&body); count && !body.overrun; count--)
-        visit_system(&body, cursor_string(&body), visit, argument);
+    tracing_data_visit(recording, &(struct tracing_visitor){.format = visit, .argument = argument});
 }
 
 struct name_search {

@@ -11,6 +11,22 @@ struct tracepoint_format {
     struct record_text text; // the whole `format` file
 };
 
+struct tracing_machine {
+    bool is_big_endian;
+    u8 long_size;
+};
+
+// Called in this order. Only `format` is required.
+struct tracing_visitor {
+    void (*machine)(void *, const struct tracing_machine *);
+    void (*format)(void *, const struct tracepoint_format *);
+    // A constant string in the kernel, which a field may point to. It is escaped as in C.
+    void (*string)(void *, u64 address, struct record_text text);
+    void *argument;
+};
+
+void tracing_data_visit(const struct recording *recording, const struct tracing_visitor *visitor);
+
 void tracing_data_each_format(const struct recording *recording,
                               void (*visit)(void *, const struct tracepoint_format *),
                               void *argument);

@@ -1,0 +1,30 @@
+// The text of a tracepoint's sample, as the kernel's format for it prescribes: script's `trace`.
+//
+// libtraceevent does the formatting. It allocates outside the budget, so it is given only the
+// formats of the recorded events, and is never called for a recording that has none.
+#pragma once
+
+#include "perfdata/recording.h"
+#include "perfdata/sample.h"
+
+struct tracepoints;
+
+// Names the kernel addresses that formats print with %ps and %pS.
+struct kernel_namer {
+    // Appends the name of the symbol that holds `address` and sets `start`, or returns false.
+    // Calls come from the threads that append, one at a time.
+    bool (*find)(void *argument, u64 address, struct text *name, u64 *start);
+    void *argument;
+};
+
+// With a null `namer`, addresses stay numbers. Null if the context failed.
+struct tracepoints *tracepoints_create(struct recording *recording,
+                                       const struct kernel_namer *namer);
+// Accepts null.
+void tracepoints_destroy(struct tracepoints *tracepoints);
+
+// Appends the text for a sample's raw data, with no newline after it. Gives nothing for an event
+// that is not a tracepoint, and a warning instead if the format or the data is missing or damaged.
+// Any thread may call it.
+void tracepoints_append(struct tracepoints *tracepoints, const struct event *event,
+                        const struct sample *sample, struct cursor raw, struct text *text);

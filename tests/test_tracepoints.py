@@ -1,0 +1,129 @@
+"""script's `trace` field."""
+
+import struct
+
+import pytest
+
+from builder import Event, Feature, Fields, Recording, Sample
+from programs import KERNEL_BASE, SYS_READ, write_kallsyms
+
+ID = 321
+COMMON = [("unsigned short common_type", 2), ("unsigned char common_flags", 1),
+          ("unsigned char common_preempt_count", 1), ("int common_pid", 4)]
+FIELDS = [("int count", 4), ("__data_loc char[] name", 4), ("unsigned long address", 8),
+          ("u8 bytes[4]", 4), ("char comm[4]", 4)]
+CONTENTS = 32  # where the fixed fields end
+BARE = "[FAILED TO PARSE] count=0 name=file address=0x1234 bytes=ARRAY[01, 02, 03, ff] comm=sh"
+
+
+def format_text(statement):
+    lines, offset = ["name: thing", f"ID: {ID}", "format:"], 0
+    for fields in COMMON, FIELDS:
+        for declaration, size in fields:
+            lines.append(f"\tfield:{declaration};\toffset:{offset};\tsize:{size};\t"
+                         f"signed:{int(declaration.startswith('int'))};")
+            offset += size
+        lines.append("")
+    return "\n".join([*lines, f"print fmt: {statement}", ""])
+
+
+def tracing_data(text, strings, big_endian):
+    page = ("\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+            "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
+            "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n")
+    out = Fields().raw(b"\x17\x08Dtracing0.6\0").u8(big_endian, 8).u32(4096)
+    out.text("header_page", 1).u64(len(page)).raw(page.encode()).text("header_event", 1).u64(0)
+    out.u32(0, 1).text("test", 1).u32(1).u64(len(text)).raw(text.encode())
+    return out.u32(0, len(strings)).raw(strings.encode()).u64(0)
+
+
+def raw(count=0, name=b"file\0", location=None, address=0x1234, comm=b"sh", id=ID, order="<"):
+    location = len(name) << 16 | CONTENTS if location is None else location
+    return struct.pack(order + "HBBiiIQ4s4s", id, 0, 0, 100, count, location, address,
+                       b"\x01\x02\x03\xff", comm) + name
+
+
+def traced(text, *samples, strings="", big_endian=False):
+    recording = Recording(Event("test:thing", type=2, config=ID, also=Sample.RAW | Sample.CPU))
+    recording.features[Feature.TRACING_DATA] = tracing_data(text, strings, big_endian)
+    recording.kernel(KERNEL_BASE, 0x100000)
+    for data in samples:
+        recording.sample(0x1000, raw=data)
+    return recording
+
+
+@pytest.fixture
+def trace(perflite):
+    def lines(statement, *samples, options=(), **rest):
+        recording = traced(format_text(statement), *samples, **rest)
+        return perflite.lines(recording, "-F", "trace", *options)
+    return lines
+
+
+@pytest.mark.parametrize("statement, text", [
+    ('"n=%d %s -> %04lx [%s]", REC->count, __get_str(name), (REC)->address, REC->comm',
+     "n=6 file -> 1234 [sh]"),
+    ('"%s", __print_flags(REC->count, "|", { 1, "A" }, { (1 << 1), "B" }, { 4, "C" })', "B|C"),
+    ('"%s", __print_symbolic(REC->count, { 5, "FIVE" }, { 6, "SIX" })', "SIX"),
+    ('"%s %u", __print_hex(REC->bytes, REC->count / 2), REC->bytes[3]', "01 02 03 255"),
+    ('"%.*s", REC->count - 4, __get_str(name)', "fi"),
+    ('"%s", __print_dynamic_array(name, 1)', "{0x66,0x69,0x6c,0x65,0x0}"),
+])
+def test_statements(trace, statement, text):
+    assert trace(statement, raw(6)) == [text]
+
+
+def test_division_that_the_format_guards(trace):
+    statement = '"%d", REC->count ? REC->address / REC->count : 7'
+    assert trace(statement, raw(0), raw(4)) == ["7", "1165"]
+
+
+def test_pointer_to_a_constant_string(trace):
+    assert trace('"%s", REC->address', raw(), strings='0x1234 : "Start"\n') == ["Start"]
+
+
+def test_kernel_addresses_are_named(trace, tmp_path):
+    options = "--kallsyms", write_kallsyms(tmp_path / "kallsyms")
+    assert trace('"%ps %pS", REC->address, REC->address', raw(address=SYS_READ),
+                 options=options) == ["sys_read sys_read+0x10"]
+
+
+def test_big_endian(perflite, tmp_path):
+    recording = traced(format_text('"%d %s", REC->count, __get_str(name)'), raw(-2, order=">"),
+                       big_endian=True)
+    path = recording.write(tmp_path / "big.data", big_endian=True)
+    assert perflite.lines(path, "-F", "trace") == ["-2 file"]
+
+
+@pytest.mark.unlike_perf
+def test_names_cannot_break_the_line(trace):
+    assert trace('"%s", __get_str(name)', raw(name=b"a\n\x1b\0")) == ["a\\x0a\\x1b"]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("statement", [
+    '"%d", 1 / 0', '"%d", REC->address % REC->count', '"%d", REC->bytes[REC->address]',
+    '"%s", __print_hex(REC->bytes, REC->address)', '"%*d", REC->address << 18, 1',
+    '"%999999999d", 1', '"%s", __print_flags(REC->absent, "|", { 1, "A" })',
+    '"%s", REC->count ? "a" : "b".', '"%d", REC->count ? 1 : 2 REC->count', '"unclosed',
+    '"%s", print_bytes(REC->address, 8)', '"%d", ' + "(" * 5000 + "1" + ")" * 5000,
+], ids=lambda statement: statement[:40])
+def test_unsound_statement_gives_the_bare_fields(trace, statement):
+    assert trace(statement, raw()) == [BARE]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("damaged", [
+    raw()[:12], raw(location=5 << 16 | 4000), raw(location=4000 << 16 | CONTENTS), raw(id=ID + 1),
+], ids=["short", "offset", "length", "id"])
+def test_data_that_does_not_fit(perflite, damaged):
+    recording = traced(format_text('"%s", __get_str(name)'), damaged, raw())
+    result = perflite.succeed("script", recording, "-F", "trace")
+    assert result.out.split() == ["file"] and result.warns("test:thing", "do not fit")
+
+
+@pytest.mark.unlike_perf
+def test_damaged_fields(perflite):
+    text = format_text('"%d", REC->count').replace("offset:8;", "offset:-8;")
+    result = perflite.succeed("script", traced(text, raw()), "-F", "event,trace")
+    assert result.out.split() == ["test:thing:"] and result.warns("test:thing", "damaged")
