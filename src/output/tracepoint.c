@@ -22,9 +22,6 @@ struct tracepoints {
     struct text data, symbol;
 };
 
-// The library's parser keeps its state in globals, which all contexts share.
-static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
-
 static void fail_for_memory(struct tracepoints *tracepoints)
 {
     context_fail(tracepoints->recording->context, FAILURE_MEMORY,
@@ -114,7 +111,6 @@ static void add_string(void *argument, u64 address, struct record_text string)
 
 static void load_formats(struct tracepoints *tracepoints)
 {
-    pthread_mutex_lock(&parser_lock);
     tep_set_loglevel(TEP_LOG_NONE);
     trace_seq_init(&tracepoints->printed);
     tracepoints->library = tep_alloc();
@@ -124,7 +120,6 @@ static void load_formats(struct tracepoints *tracepoints)
         tracing_data_visit(
             tracepoints->recording,
             &(struct tracing_visitor){set_machine, add_format, add_string, tracepoints});
-    pthread_mutex_unlock(&parser_lock);
 }
 
 static bool has_tracepoints(const struct recording *recording)

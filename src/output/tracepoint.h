@@ -17,7 +17,8 @@ struct kernel_namer {
     void *argument;
 };
 
-// With a null `namer`, addresses stay numbers. Null if the context failed.
+// With a null `namer`, addresses stay numbers. Null if the context failed. libtraceevent's parser
+// keeps its state in globals, so only one thread in the process may be in this call at a time.
 struct tracepoints *tracepoints_create(struct recording *recording,
                                        const struct kernel_namer *namer);
 // Accepts null.
