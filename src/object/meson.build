@@ -12,4 +12,6 @@ sources += files(
   'symbol_sort.c',
   'symbol_stream.c',
   'symbols.c',
+  'inflate.c',
+  'lazy_inflate.c',
 )

@@ -3,6 +3,7 @@ unit_tests = [
   'cli_options',
   'cli_resources',
   'cli_session',
+  'lazy_inflate',
   'suggest',
   'symbols',
   'window',
