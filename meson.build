@@ -39,4 +39,5 @@ subdir('bench')
 
 if get_option('tests').allowed() and not meson.is_subproject()
   subdir('tests/unit')
+  executable('debug_info_probe', 'tests/probes/debug_info_probe.c', dependencies: core)
 endif

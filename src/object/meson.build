@@ -2,7 +2,9 @@ sources += files(
   'demangle.c',
   'elf.c',
   'elf_symbols.c',
+  'inflate.c',
   'kallsyms.c',
+  'lazy_inflate.c',
   'perf_map.c',
   'plt.c',
   'symbol_choice.c',
@@ -12,6 +14,5 @@ sources += files(
   'symbol_sort.c',
   'symbol_stream.c',
   'symbols.c',
-  'inflate.c',
-  'lazy_inflate.c',
 )
+subdir('dwarf')

@@ -1,0 +1,50 @@
+// Source lines and inlined frames from DWARF 2 to 5. Only the units that addresses fall in are
+// read, and the answers are the same whatever the memory limit. Any thread may look addresses up.
+//
+// Damaged data costs its unit's answers and draws one warning for the file. A .dwo, .dwp or dwz
+// file that is missing or belongs to another build costs the inlined frames that it describes, and
+// draws a warning too. Relocatable files, such as kernel modules, give no answers.
+#pragma once
+
+#include "base/basics.h"
+
+struct context;
+struct debug_info;
+struct elf;
+
+struct debug_info_options {
+    const char *binary_path; // where NAME.dwp and moved .dwo files are sought; null for the ELF's
+    const char *symfs;       // goes before paths that the DWARF names and /usr/lib/debug; or null
+};
+
+// Reads nothing yet. `elf` must outlive the result; the options are copied. A file without DWARF
+// gives no answers. Null only if the context failed.
+struct debug_info *debug_info_open(struct context *context, struct elf *elf,
+                                   const struct debug_info_options *options);
+// Accepts null.
+void debug_info_close(struct debug_info *info);
+
+enum debug_wanted {
+    DEBUG_LINES = 1,   // alone: one frame, without a function
+    DEBUG_INLINES = 2, // alone: no places, and only addresses in inlined code are answered
+    DEBUG_LINES_AND_INLINES = DEBUG_LINES | DEBUG_INLINES,
+};
+
+// The place is that of the address in the first frame, and that of the call in the others.
+struct source_frame {
+    const char *function; // the linkage name, else the plain one; null only in a last frame
+    const char *path;     // null if unknown
+    u32 line;             // 0 if unknown
+    u32 discriminator;
+};
+
+// The frames come innermost first, and all but the last are inlined. There is at least one. They
+// and their strings, which may hold any bytes, live only during the call.
+typedef void debug_info_visitor(void *argument, size_t index, const struct source_frame *frames,
+                                size_t frame_count);
+
+// Visits once, in no fixed order, each address of which something wanted is known. The addresses
+// are link-time ones, and ascend. Returns false if the context failed.
+MUST_CHECK bool debug_info_lookup(struct debug_info *info, const u64 *addresses, size_t count,
+                                  enum debug_wanted wanted, debug_info_visitor *visit,
+                                  void *argument);

@@ -1,0 +1,16 @@
+sources += files(
+  'abbrev.c',
+  'debug_info.c',
+  'form.c',
+  'lines.c',
+  'memo.c',
+  'names.c',
+  'ranges.c',
+  'reader.c',
+  'related.c',
+  'scopes.c',
+  'stream.c',
+  'table.c',
+  'unit.c',
+  'unit_map.c',
+)
