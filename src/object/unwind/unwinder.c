@@ -1,0 +1,108 @@
+#include "object/unwind/unwinder.h"
+
+#include "base/context.h"
+
+#define LEAST_ALLOWANCE (64 * KIB)
+#define MOST_ALLOWANCE (4 * MIB)
+#define POOL_BYTES_PER_SLOT 32
+#define MOST_PROBES 8
+
+struct unwinder *unwinder_create(struct context *context, size_t allowance)
+{
+    struct unwinder *unwinder = mem_alloc_as(context, MEMORY_DEBUG, sizeof *unwinder);
+    if (!unwinder)
+        return NULL;
+    size_t share = CLAMP(allowance, LEAST_ALLOWANCE, MOST_ALLOWANCE) / 32;
+    unwinder->context = context;
+    unwinder->bucket_count = (u32)(18 * share / sizeof(struct bucket));
+    unwinder->pool_size = (u32)(5 * share);
+    unwinder->distinct_count = unwinder->pool_size / POOL_BYTES_PER_SLOT;
+    unwinder->verdict_count = (u32)(share / sizeof(struct verdict));
+    unwinder->bucket_memory =
+        mem_alloc_array(context, MEMORY_DEBUG, unwinder->bucket_count + 1, sizeof(struct bucket));
+    unwinder->pool = mem_resize(context, MEMORY_DEBUG, NULL, unwinder->pool_size);
+    unwinder->distinct =
+        mem_alloc_array(context, MEMORY_DEBUG, unwinder->distinct_count, sizeof(u32));
+    unwinder->verdicts =
+        mem_alloc_array(context, MEMORY_DEBUG, unwinder->verdict_count, sizeof(struct verdict));
+    if (!blocks_init(&unwinder->reader.blocks, context, 7 * share) || !unwinder->bucket_memory ||
+        !unwinder->pool || !unwinder->distinct || !unwinder->verdicts) {
+        unwinder_destroy(unwinder);
+        return NULL;
+    }
+    u8 *memory = unwinder->bucket_memory;
+    unwinder->buckets = (struct bucket *)(memory + -(uintptr_t)memory % sizeof(struct bucket));
+    return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    blocks_deinit(&unwinder->reader.blocks);
+    mem_free(unwinder->context, unwinder->bucket_memory);
+    mem_free(unwinder->context, unwinder->pool);
+    mem_free(unwinder->context, unwinder->distinct);
+    mem_free(unwinder->context, unwinder->verdicts);
+    mem_free(unwinder->context, unwinder);
+}
+
+static void forget_rules(struct unwinder *unwinder)
+{
+    memset(unwinder->buckets, 0, unwinder->bucket_count * sizeof *unwinder->buckets);
+    memset(unwinder->distinct, 0, unwinder->distinct_count * sizeof *unwinder->distinct);
+    unwinder->pool_used = 0;
+}
+
+static u32 store_rule(struct unwinder *unwinder, const struct rule *rule)
+{
+    if (unwinder->pool_size - unwinder->pool_used < sizeof *rule)
+        forget_rules(unwinder);
+    size_t size = rule_size(rule);
+    u32 first = slot_for((u32)hash_bytes(rule, size, 0), unwinder->distinct_count - MOST_PROBES);
+    u32 *slot = &unwinder->distinct[first];
+    for (unsigned probe = 0; probe < MOST_PROBES && *slot; probe++, slot++)
+        if (memcmp(unwinder->pool + *slot - 1, rule, size) == 0)
+            return *slot - 1;
+    u32 place = unwinder->pool_used;
+    memcpy(unwinder->pool + place, rule, size);
+    unwinder->pool_used += (u32)size;
+    *slot = place + 1;
+    return place;
+}
+
+static bool is_return_target(struct unwinder *unwinder, struct unwind_table *table, u64 offset)
+{
+    struct code_view code = table_code_at(table, &unwinder->reader.blocks, offset);
+    if (table->arch->follows_call(&code))
+        return true;
+    // The kernel and language runtimes make up return addresses that follow no call.
+    struct rule rule;
+    table_compile(table, &unwinder->reader, offset, true, &rule);
+    return rule.is_signal_frame || rule.kind == RULE_ENTRY;
+}
+
+u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64 offset,
+                      enum question question)
+{
+    u32 answer;
+    if (question == ASK_FOLLOWS_CALL) {
+        answer = is_return_target(unwinder, table, offset);
+    } else {
+        struct rule rule;
+        table_compile(table, &unwinder->reader, offset, question == ASK_RETURN_RULE, &rule);
+        answer = store_rule(unwinder, &rule);
+    }
+    if (offset > UINT32_MAX)
+        return answer;
+    struct bucket *bucket = unwinder_bucket(unwinder, table, offset);
+    for (unsigned way = BUCKET_WAYS - 1; way > 0; way--) {
+        bucket->offsets[way] = bucket->offsets[way - 1];
+        bucket->tables[way] = bucket->tables[way - 1];
+        bucket->answers[way] = bucket->answers[way - 1];
+    }
+    bucket->offsets[0] = (u32)offset;
+    bucket->tables[0] = table->id;
+    bucket->answers[0] = answer << 2 | question;
+    return answer;
+}
