@@ -23,6 +23,7 @@ sources += files(
   'unwind/exidx.c',
   'unwind/expression.c',
   'unwind/fde_index.c',
+  'unwind/go.c',
   'unwind/hidden_caller.c',
   'unwind/riscv.c',
   'unwind/table.c',

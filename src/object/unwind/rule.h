@@ -27,7 +27,9 @@ struct recipe {
 enum rule_kind {
     RULE_MISSING,
     RULE_DAMAGED,
-    RULE_ENTRY, // the outermost frame
+    RULE_ENTRY,       // the outermost frame
+    RULE_NEAR_ENTRY,  // the same, unless the frame pointer leads further
+    RULE_OTHER_STACK, // the function has switched stacks
     RULE_STEP,
 };
 

@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "object/elf.h"
 #include "object/unwind/exidx.h"
+#include "object/unwind/go.h"
 
 // How far start-up code with no unwind data is taken to reach past the file's entry point.
 #define ENTRY_CODE_SIZE 64
@@ -34,6 +35,7 @@ struct unwind_table *unwind_table_create(struct context *context, struct elf *co
     if (table->arch && table->arch->machine != code->machine) // x32 and the like
         table->arch = NULL;
     table->id = id;
+    table->is_go = go_is_runtime_in(code);
     table->file =
         (struct span){code->bytes, span_key(table, SOURCE_COUNT), 0, code->swap, code->is_64_bit};
     table->find_debug_file = find_debug_file;
@@ -133,13 +135,9 @@ static bool from_cfi(const struct site *site, enum cfi_source source, struct rul
     }
     cfi_compile(site->reader, &site->table->sources[source].section, &fde, site->address, rule);
     rule->source = source;
-    // Go starts each goroutine with a made-up return address, one instruction into goexit.
-    if (site->is_return_address && site->address - fde.start < 4 && rule->kind == RULE_STEP &&
-        !rule->is_signal_frame) {
-        struct code_view code = code_at(site);
-        if (!site->table->arch->follows_call(&code))
-            *rule = (struct rule){.kind = RULE_ENTRY};
-    }
+    if (site->table->is_go && site->is_return_address && !rule->is_signal_frame)
+        go_correct_rule(site->table, &site->reader->blocks, site->offset,
+                        site->address + 1 - fde.start, rule);
     return true;
 }
 
@@ -202,7 +200,7 @@ static bool from_entry_point(const struct site *site, struct rule *rule)
     for (earlier.address = entry; earlier.address < site->address; earlier.address += 4)
         if (find_function(earlier, &fde))
             return false;
-    *rule = (struct rule){.kind = RULE_ENTRY};
+    *rule = (struct rule){.kind = RULE_NEAR_ENTRY};
     return true;
 }
 
@@ -217,10 +215,13 @@ void table_compile(struct unwind_table *table, struct cfi_reader *reader, u64 of
         ((!is_x86 && from_signal_code(&site, rule)) || from_cfi(&site, SOURCE_EH_FRAME, rule) ||
          from_cfi(&site, SOURCE_DEBUG_FRAME, rule) || (is_x86 && from_signal_code(&site, rule)) ||
          from_plt(&site, rule) || from_exidx(&site, rule) ||
-         from_cfi(&site, SOURCE_DEBUG_FILE, rule) || from_entry_point(&site, rule) ||
-         from_instruction(&site, rule));
-    if (!is_settled)
+         from_cfi(&site, SOURCE_DEBUG_FILE, rule) || from_instruction(&site, rule) ||
+         from_entry_point(&site, rule));
+    if (!is_settled) {
         *rule = (struct rule){.kind = RULE_MISSING};
-    else if (rule->kind == RULE_DAMAGED)
+        if (table->is_go && is_return_address)
+            go_correct_rule(table, &reader->blocks, offset, 0, rule);
+    }
+    if (rule->kind == RULE_DAMAGED)
         table_warn_of_damage(table);
 }

@@ -17,6 +17,7 @@ struct unwind_table {
     struct elf *elf;
     const struct arch *arch; // null if it is not supported
     u32 id;
+    bool is_go;
     struct span file;
     unwind_debug_file_finder *find_debug_file;
     void *argument;

@@ -265,6 +265,23 @@ static bool step_by_frame_pointer(struct walk *walk, struct position *position)
     return true;
 }
 
+static bool step_without_rule(struct walk *walk, struct position *position, enum rule_kind kind)
+{
+    switch (kind) {
+    case RULE_ENTRY:
+        return stop(position, UNWIND_COMPLETE);
+    case RULE_NEAR_ENTRY:
+        return step_by_frame_pointer(walk, position) || stop(position, UNWIND_COMPLETE);
+    case RULE_OTHER_STACK:
+        walk->missed_address = walk->stack_start + MOST_STACK_BYTES;
+        return stop(position, UNWIND_OUTSIDE_DUMP);
+    case RULE_DAMAGED:
+        return stop(position, UNWIND_DAMAGED);
+    default:
+        return step_by_frame_pointer(walk, position);
+    }
+}
+
 // Steps to the caller of `frame`, which is in the current mapping.
 static ALWAYS_INLINE bool step(struct walk *walk, struct position *position,
                                struct unwind_frame *frame)
@@ -277,12 +294,11 @@ static ALWAYS_INLINE bool step(struct walk *walk, struct position *position,
     const struct rule *rule =
         unwinder_rule(walk->unwinder, walk->mapping.table, walk_file_offset(walk, position->pc),
                       position->is_return_address);
-    if (rule->kind == RULE_ENTRY || rule->kind == RULE_DAMAGED)
-        return stop(position, rule->kind == RULE_ENTRY ? UNWIND_COMPLETE : UNWIND_DAMAGED);
+    if (UNLIKELY(rule->kind != RULE_STEP))
+        return step_without_rule(walk, position, rule->kind);
     if (rule->is_signal_frame)
         frame->is_return_address = false;
-    if (rule->kind == RULE_MISSING ||
-        (!walk_knows(walk, arch->sp) && rule_is_based_on(rule, arch->sp)))
+    if (!walk_knows(walk, arch->sp) && rule_is_based_on(rule, arch->sp))
         return step_by_frame_pointer(walk, position);
     return step_by_rule(walk, rule, position);
 }
