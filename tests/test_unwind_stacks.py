@@ -1,0 +1,224 @@
+"""Real code for each architecture runs under QEMU, and the stacks that it captures are unwound."""
+
+import re
+import struct
+from collections import namedtuple
+from dataclasses import dataclass
+
+import pytest
+
+from builder import Context, Event, Recording, Sample
+from toolchain import SOURCES, functions, map_code, need, run_tool, section
+
+CHAIN = ["leaf", "variable_frame", "aligned_frame", "large_frame", "recurse", "recurse", "recurse",
+         "run", "_start"]
+SIGNAL_CHAIN = ["leaf", "in_handler", "handler", "restorer"] + CHAIN
+TABLES = ["-fasynchronous-unwind-tables", "-fomit-frame-pointer"]
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+FRAME_POINTERS = ["-fno-omit-frame-pointer", "-DFRAME_IN_LEAF"]
+BFD = ["-fuse-ld=bfd", "-Wl,--eh-frame-hdr"]
+SIGNED = ["-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf"]
+
+
+@dataclass
+class Arch:
+    """`saved` gives perf's numbers for the registers at `offset` in a signal context."""
+
+    name: str
+    target: list
+    word: str
+    offset: int
+    saved: list
+    sp: int
+    pc: int
+
+    @property
+    def mask(self):
+        return sum(1 << number for number in self.saved if number is not None)
+
+
+X86_64 = Arch("x86_64", ["--target=x86_64-linux-gnu"], "Q", 40,
+              [*range(16, 24), 5, 4, 6, 1, 3, 0, 2, 7, 8], 7, 8)
+I386 = Arch("i386", ["--target=i386-linux-gnu"], "I", 36,
+            [5, 4, 6, 7, 1, 3, 2, 0, None, None, 8], 7, 8)
+AARCH64 = Arch("aarch64", ["--target=aarch64-linux-gnu"], "Q", 184, list(range(33)), 31, 32)
+ARM = Arch("arm", ["--target=armv7a-linux-gnueabihf"], "I", 32, list(range(16)), 13, 15)
+RISCV = Arch("riscv64", ["--target=riscv64-linux-gnu", "-mno-relax"], "Q", 176,
+             list(range(32)), 2, 0)
+
+Capture = namedtuple("Capture", "registers stack")
+
+
+def capture(folder, arch, flags):
+    """The program, and its state at each of its two faults."""
+    need("ld.lld", "qemu-" + arch.name)
+    program = folder / "program"
+    run_tool("clang", *arch.target, "-O2", "-nostdlib", "-static", "-fno-pic", "-fuse-ld=lld",
+             *flags, SOURCES / "capture.c", "-o", program)
+    output, captures = run_tool("qemu-" + arch.name, program), []
+    while output:
+        header = struct.Struct(f"<2{arch.word}")
+        address, size = header.unpack_from(output)
+        memory, output = output[header.size:][:size], output[header.size + size:]
+        values = struct.unpack_from(f"<{len(arch.saved)}{arch.word}", memory, arch.offset)
+        registers = dict(zip(arch.saved, values))
+        captures.append(Capture(registers, memory[registers[arch.sp] - address:]))
+    return program, captures
+
+
+def recording_of(program, arch, captures, *, host=None, dump=32768):
+    event = Event(also=Sample.CALLCHAIN | Sample.REGS_USER | Sample.STACK_USER,
+                  user_registers=arch.mask, user_stack_size=dump)
+    recording = Recording(event, arch=host or arch.name)
+    recording.comm(100, "program")
+    map_code(recording, program)
+    for registers, stack in captures:
+        recording.sample(registers[arch.pc], registers=registers, stack=stack,
+                         abi=2 if arch.word == "Q" else 1)
+    return recording
+
+
+def stacks(perflite, recording, *options):
+    text = perflite.script(recording, "-F", "ip,sym", "--no-inline", *options)
+    return [[line.split()[1] for line in block.strip().splitlines()]
+            for block in text.strip().split("\n\n")]
+
+
+def case(name, *values):
+    return pytest.param(*values, id=name)
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("arch, flags, host", [
+    case("x86-64", X86_64, TABLES, None),
+    case("x86-64-debug-frame", X86_64, [*NO_TABLES, "-g", "-gz"], None),
+    case("i386", I386, TABLES, "i686"),
+    case("i386-on-x86-64", I386, TABLES, "x86_64"),
+    case("aarch64", AARCH64, TABLES, None),
+    case("aarch64-signed", AARCH64, TABLES + SIGNED, None),
+    case("arm-exidx", ARM, [*TABLES, "-marm"], "armv7l"),
+    case("thumb-exidx", ARM, [*TABLES, "-mthumb"], "armv7l"),
+    case("thumb-debug-frame", ARM, [*NO_TABLES, "-g", "-mthumb"], "armv7l"),
+    case("arm-on-aarch64", ARM, TABLES, "aarch64"),
+    case("riscv64", RISCV, TABLES, None),
+])
+def test_tables(perflite, tmp_path, arch, flags, host):
+    program, captures = capture(tmp_path, arch, flags)
+    assert stacks(perflite, recording_of(program, arch, captures, host=host)) == [
+        CHAIN, SIGNAL_CHAIN]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("arch", [X86_64, I386, AARCH64, ARM, RISCV], ids=lambda arch: arch.name)
+def test_frame_pointers_where_there_is_no_table(perflite, tmp_path, arch):
+    program, captures = capture(tmp_path, arch, NO_TABLES + FRAME_POINTERS)
+    assert stacks(perflite, recording_of(program, arch, captures[:1])) == [CHAIN]
+
+
+def test_layout_that_perf_can_unwind_too(perflite, tmp_path):
+    program, captures = capture(tmp_path, X86_64, TABLES + BFD)
+    assert stacks(perflite, recording_of(program, X86_64, captures[:1])) == [CHAIN]
+
+
+def test_nothing_is_invented_beyond_the_dump(perflite, tmp_path):
+    program, captures = capture(tmp_path, X86_64, TABLES + BFD)
+    assert stacks(perflite, recording_of(program, X86_64, captures[:1], dump=1024)) == [CHAIN[:4]]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("arch, link", [(AARCH64, 30), (RISCV, 1)], ids=["aarch64", "riscv64"])
+def test_link_register_is_used_only_while_it_is_live(perflite, tmp_path, arch, link):
+    program, captures = capture(tmp_path, arch, TABLES)
+    registers, code = captures[0].registers, functions(program)
+    recording = Recording(Event(also=Sample.CALLCHAIN | Sample.REGS_USER, user_registers=1 << link),
+                          arch=arch.name)
+    map_code(recording, program)
+    leaf, caller, outer = registers[arch.pc], registers[link], code["aligned_frame"][8]
+    for chain in [leaf, outer], [leaf, caller, outer], [caller, outer]:
+        recording.sample(chain[0], chain=[Context.USER, *chain], registers=registers)
+    assert stacks(perflite, recording) == [CHAIN[:3], CHAIN[:3], CHAIN[1:3]]
+
+
+def assemble(folder, source, *flags):
+    """`function NAME` starts a function that has a table, and `end NAME` ends it."""
+    macros = r"""
+        .macro function name; .type \name, @function; \name: .cfi_startproc; .endm
+        .macro end name; .cfi_endproc; .size \name, . - \name; .endm
+        .macro enter_frame
+            push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16
+            mov %rsp, %rbp; .cfi_def_cfa_register %rbp
+        .endm
+        .macro leave_frame; pop %rbp; .cfi_def_cfa %rsp, 8; .endm
+    """
+    need("ld.lld")
+    run_tool("clang", *X86_64.target, "-nostdlib", "-shared", "-fuse-ld=lld", *flags,
+             "-xassembler", "-", "-o", folder / "code.so", input=(macros + source).encode())
+    symbols = run_tool("nm", folder / "code.so", text=True)
+    return folder / "code.so", {name: int(address, 16)
+                                for address, name in re.findall(r"(\w+) [tT] (\w+)", symbols)}
+
+
+def by_hand(ip, *words, sp=0x7000_0000, rbp=0):
+    return Capture({8: ip, 7: sp, 6: rbp}, struct.pack(f"<{len(words)}Q", *words))
+
+
+OUTER = """
+    function outer; .cfi_undefined %rip; call framed; in_outer: hlt; end outer
+    function framed; enter_frame; call imported@plt; in_framed: leave_frame; ret; end framed
+"""
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
+def test_every_instruction_of_a_plt_stub(perflite, tmp_path, linker):
+    need("ld." + linker)
+    program, at = assemble(tmp_path, OUTER, "-fuse-ld=" + linker, "-Wl,-z,lazy")
+    plt = section(program, ".plt")[0]
+    # The offset of each instruction, and how many words have been pushed by then.
+    depths = ({0: 0, 4: 0, 6: 1, 12: 2, 32: 0} if linker == "mold"
+              else {0: 1, 6: 2, 16: 0, 22: 0, 27: 1})
+    captures = [by_hand(plt + offset, *[0] * depth, at["in_framed"], 0, at["in_outer"], 0,
+                        rbp=0x7000_0008 + 8 * depth) for offset, depth in depths.items()]
+    assert [stack[1:] for stack in stacks(perflite, recording_of(program, X86_64, captures))] == [
+        ["framed", "outer"]] * len(depths)
+
+
+@pytest.mark.unlike_perf
+def test_register_popped_by_an_epilogue(perflite, tmp_path):
+    program, at = assemble(tmp_path, OUTER + """
+        function inner; enter_frame; leave_frame; at_return: ret; end inner""")
+    sample = by_hand(at["at_return"], at["in_framed"], 0, at["in_outer"], 0, rbp=0x7000_0008)
+    assert stacks(perflite, recording_of(program, X86_64, [sample])) == [
+        ["inner", "framed", "outer"]]
+
+
+@pytest.mark.unlike_perf
+def test_frame_pointer_must_lead_to_a_call(perflite, tmp_path):
+    program, at = assemble(tmp_path, OUTER + """
+        .type bare, @function; bare: .fill 16, 1, 0x90; .size bare, 16""")
+    samples = [by_hand(at["bare"] + 8, 0, 0, caller, 0, rbp=0x7000_0008)
+               for caller in (at["in_outer"], at["framed"] + 4, 0x1234_5678)]
+    assert stacks(perflite, recording_of(program, X86_64, samples)) == [
+        ["bare", "outer"], ["bare"], ["bare"]]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("body, is_proved", [
+    case("one-call", "enter_frame; call leaf; leave_frame; ret", True),
+    case("two-calls", "enter_frame; call leaf; call leaf; leave_frame; ret", True),
+    case("no-call", "enter_frame; call *%rax; leave_frame; ret", False),
+    case("no-frame", "call leaf; ret", False),
+    case("tail-call", "enter_frame; call leaf; leave_frame; jmp outer", False),
+    case("indirect-tail-call", "enter_frame; call leaf; leave_frame; jmp *%rax", False),
+])
+def test_repair_needs_proof(perflite, tmp_path, body, is_proved):
+    program, at = assemble(tmp_path, f"""
+        function leaf; nop; ret; end leaf
+        function middle; {body}; end middle
+        function outer; enter_frame; call middle; in_outer: leave_frame; ret; end outer""")
+    recording = Recording(Event(also=Sample.CALLCHAIN))
+    map_code(recording, program)
+    recording.sample(at["leaf"], chain=[Context.USER, at["leaf"], at["in_outer"]])
+    assert stacks(perflite, recording) == [["leaf", "outer"]]
+    assert stacks(perflite, recording, "--repair-stacks") == [
+        ["leaf", *["middle"] * is_proved, "outer"]]
