@@ -41,7 +41,12 @@ struct rule {
     u8 count;
     bool is_signal_frame;
     bool needs_proof; // it may be wrong here, so the caller must be seen to follow a call
-    u16 unused;       // rules are compared as bytes
+    // Set by the cache for the usual rule, which only reloads registers, the return address
+    // last, from the `plain_size` bytes at CFA + `plain_start`. There is no padding: rules are
+    // compared as bytes.
+    u16 plain_size;
+    s32 plain_start;
+    u32 plain_columns;
     struct recipe cfa;
     struct recipe recipes[COLUMN_COUNT];
 };

@@ -71,6 +71,29 @@ static u32 store_rule(struct unwinder *unwinder, const struct rule *rule)
     return place;
 }
 
+static void mark_if_plain(struct rule *rule, const struct arch *arch)
+{
+    if (rule->kind != RULE_STEP || rule->cfa.kind != RECIPE_REGISTER || rule->is_signal_frame ||
+        rule->needs_proof || !rule->count ||
+        rule->recipes[rule->count - 1].column != rule->return_column)
+        return;
+    s64 low = INT32_MAX, high = INT32_MIN;
+    u32 columns = 0;
+    for (unsigned i = 0; i < rule->count; i++) {
+        struct recipe recipe = rule->recipes[i];
+        if (recipe.kind != RECIPE_AT_CFA || recipe.column == arch->sp || recipe.column >= 32)
+            return;
+        columns |= 1u << recipe.column;
+        low = MIN(low, recipe.value);
+        high = MAX(high, (s64)recipe.value + arch->word_size);
+    }
+    if (high - low > UINT16_MAX)
+        return;
+    rule->plain_size = (u16)(high - low);
+    rule->plain_start = (s32)low;
+    rule->plain_columns = columns;
+}
+
 static bool is_return_target(struct unwinder *unwinder, struct unwind_table *table, u64 offset)
 {
     struct code_view code = table_code_at(table, &unwinder->reader.blocks, offset);
@@ -91,6 +114,7 @@ u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64
     } else {
         struct rule rule;
         table_compile(table, &unwinder->reader, offset, question == ASK_RETURN_RULE, &rule);
+        mark_if_plain(&rule, table->arch);
         answer = store_rule(unwinder, &rule);
     }
     if (offset > UINT32_MAX)

@@ -52,18 +52,24 @@ u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64
 static inline struct bucket *unwinder_bucket(const struct unwinder *unwinder,
                                              const struct unwind_table *table, u64 offset)
 {
-    return &unwinder->buckets[slot_for(hash_pair(offset, table->id), unwinder->bucket_count)];
+    // One multiplication: each step of a walk waits for this.
+    u64 hash = (offset + ((u64)table->id << 32)) * 0x9e3779b97f4a7c15ULL;
+    return &unwinder->buckets[slot_for((u32)(hash >> 32), unwinder->bucket_count)];
 }
 
 static ALWAYS_INLINE u32 unwinder_ask(struct unwinder *unwinder, struct unwind_table *table,
                                       u64 offset, enum question question)
 {
     const struct bucket *bucket = unwinder_bucket(unwinder, table, offset);
-    for (unsigned way = 0; way < BUCKET_WAYS; way++)
-        if (bucket->offsets[way] == offset && bucket->tables[way] == table->id &&
-            (bucket->answers[way] & 3) == question)
-            return bucket->answers[way] >> 2;
-    return unwinder_work_out(unwinder, table, offset, question);
+    // Which way matches cannot be predicted, so this does not branch.
+    u32 found = 0;
+#pragma GCC unroll 5
+    for (unsigned way = 0; way < BUCKET_WAYS; way++) {
+        u64 difference = (bucket->offsets[way] ^ offset) | (bucket->tables[way] ^ table->id) |
+                         ((bucket->answers[way] & 3) ^ question);
+        found |= bucket->answers[way] & -(u32)!difference;
+    }
+    return LIKELY(found) ? found >> 2 : unwinder_work_out(unwinder, table, offset, question);
 }
 
 // As table_compile(). The rule is valid until the next one is asked for.

@@ -200,8 +200,7 @@ static ALWAYS_INLINE enum outcome restore_registers(struct walk *walk, const str
     return result;
 }
 
-static ALWAYS_INLINE bool step_by_rule(struct walk *walk, const struct rule *rule,
-                                       struct position *position)
+static bool step_by_rule(struct walk *walk, const struct rule *rule, struct position *position)
 {
     const struct arch *arch = walk->arch;
     struct registers *registers = &walk->registers;
@@ -231,6 +230,38 @@ static ALWAYS_INLINE bool step_by_rule(struct walk *walk, const struct rule *rul
         !walk_enter_caller(walk, &pc, !rule->is_signal_frame, needs_proof))
         return stop(position, UNWIND_LOST);
     *position = (struct position){pc, sp, .is_return_address = !rule->is_signal_frame};
+    return true;
+}
+
+// As step_by_rule(), for a plain rule whose slots are all in the dump and whose caller is in the
+// same mapping, as most are. Otherwise it changes nothing and returns false.
+static ALWAYS_INLINE bool try_plain_step(struct walk *walk, const struct rule *rule,
+                                         struct position *position)
+{
+    const struct arch *arch = walk->arch;
+    struct registers *registers = &walk->registers;
+    u64 cfa;
+    if (!rule->plain_size || registers->doubtful || arch->word_size != 8 || walk->stack.swap ||
+        add_to_register(walk, rule->cfa.operand, rule->cfa.value, &cfa) != VALUE_KNOWN ||
+        cfa <= position->sp)
+        return false;
+    struct cursor stack =
+        cursor_ahead(walk->stack, cfa + (u64)rule->plain_start - walk->stack_start);
+    const u8 *slots = cursor_bytes(&stack, rule->plain_size);
+    if (!slots)
+        return false;
+    u64 pc;
+    const struct recipe *last = &rule->recipes[rule->count - 1];
+    memcpy(&pc, slots + (last->value - rule->plain_start), sizeof pc);
+    if (!pc || !holds(&walk->mapping, pc - 1))
+        return false;
+    for (const struct recipe *recipe = rule->recipes; recipe < last; recipe++)
+        memcpy(&registers->values[recipe->column], slots + (recipe->value - rule->plain_start), 8);
+    registers->values[arch->sp] = cfa;
+    registers->known =
+        ((registers->known & arch->preserved) | rule->plain_columns | COLUMN_BIT(arch->sp)) &
+        ~COLUMN_BIT(rule->return_column);
+    *position = (struct position){pc, cfa, .is_return_address = true};
     return true;
 }
 
@@ -289,11 +320,13 @@ static ALWAYS_INLINE bool step(struct walk *walk, struct position *position,
     const struct arch *arch = walk->arch;
     if (!walk->mapping.table)
         return step_by_frame_pointer(walk, position);
-    walk->registers.values[arch->pc] = position->pc;
-    walk->registers.known |= COLUMN_BIT(arch->pc);
     const struct rule *rule =
         unwinder_rule(walk->unwinder, walk->mapping.table, walk_file_offset(walk, position->pc),
                       position->is_return_address);
+    if (LIKELY(try_plain_step(walk, rule, position)))
+        return true;
+    walk->registers.values[arch->pc] = position->pc;
+    walk->registers.known |= COLUMN_BIT(arch->pc);
     if (UNLIKELY(rule->kind != RULE_STEP))
         return step_without_rule(walk, position, rule->kind);
     if (rule->is_signal_frame)
