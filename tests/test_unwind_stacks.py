@@ -222,3 +222,30 @@ def test_repair_needs_proof(perflite, tmp_path, body, is_proved):
     assert stacks(perflite, recording) == [["leaf", "outer"]]
     assert stacks(perflite, recording, "--repair-stacks") == [
         ["leaf", *["middle"] * is_proved, "outer"]]
+
+
+@pytest.mark.unlike_perf
+def test_go_runtime_ends_its_stacks(perflite, tmp_path):
+    program, at = assemble(tmp_path, OUTER + """
+        function work; nop; ret; end work
+        function goexit; nop; in_goexit: call work; nop; end goexit
+        function systemstack; mov %rbx, %rsp; call *%rdi; in_systemstack: ret; end systemstack
+        .section .go.buildinfo, "a"; .byte 0""")
+    stale = at["in_outer"]
+    samples = [by_hand(at["work"], at[name], stale, 0) for name in ("in_goexit", "in_systemstack")]
+    assert stacks(perflite, recording_of(program, X86_64, samples)) == [
+        ["work", "goexit"], ["work", "systemstack"]]
+
+
+@pytest.mark.unlike_perf
+def test_expressions_and_value_rules(perflite, tmp_path):
+    program, at = assemble(tmp_path, OUTER + """
+        function inner
+            # The CFA is the word at rsp + (2 << 2), and rbp is the CFA itself.
+            .cfi_escape 0x0f, 7, 0x77, 0, 0x32, 0x12, 0x24, 0x22, 0x06
+            .cfi_escape 0x14, 6, 0
+            nop
+        end inner""")
+    sample = by_hand(at["inner"], 0, 0x7000_0018, at["in_framed"], 0, at["in_outer"], 0)
+    assert stacks(perflite, recording_of(program, X86_64, [sample])) == [
+        ["inner", "framed", "outer"]]
