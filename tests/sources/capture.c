@@ -3,7 +3,7 @@
 // of the stack, and those bytes.
 typedef unsigned long word;
 
-#define KEEP __attribute__((noinline, used))
+#define KEEP static __attribute__((noinline, used))
 #define NO_TAIL_CALL __asm__ volatile("" ::: "memory")
 #define SIGSEGV 11
 #define SA_SIGINFO 4
@@ -99,6 +99,7 @@ KEEP void in_handler(void)
 
 KEEP void handler(int number, void *information, char *context)
 {
+    (void)number, (void)information;
     word header[] = {(word)context, (word)(stack_top - context)};
     system_call(WRITE, 1, (word)header, sizeof header, 0);
     system_call(WRITE, 1, header[0], header[1], 0);
@@ -110,7 +111,7 @@ KEEP void handler(int number, void *information, char *context)
 
 KEEP void variable_frame(void)
 {
-    char bytes[size];
+    char *bytes = __builtin_alloca(size);
     __asm__ volatile("" : : "r"(bytes) : "memory");
     leaf();
     NO_TAIL_CALL;
@@ -166,11 +167,7 @@ KEEP void run(void)
     NO_TAIL_CALL;
 }
 
-// Arm's tables name these.
-void __aeabi_unwind_cpp_pr0(void)
-{
-}
-
-void __aeabi_unwind_cpp_pr1(void)
-{
-}
+#ifdef __arm__ // Its tables name these.
+ASSEMBLY(__aeabi_unwind_cpp_pr0, "nop");
+ASSEMBLY(__aeabi_unwind_cpp_pr1, "nop");
+#endif

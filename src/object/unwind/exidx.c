@@ -130,7 +130,7 @@ static void compile_opcodes(const struct opcodes *opcodes, struct rule *rule)
     }
     rule_begin(rule, pops.base, (s32)pops.offset, pops.mask >> PC ? PC : LR);
     rule->is_signal_frame = pops.mask >> PC && pops.mask >> SP & 1;
-    for (u8 column = 0; column < COUNT_OF(pops.places); column++)
+    for (unsigned column = 0; column <= PC; column++)
         if (pops.mask >> column & 1)
             rule_add_saved(rule, column, (s32)(pops.places[column] - pops.offset));
 }
