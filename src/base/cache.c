@@ -138,3 +138,10 @@ bool cache_evict_oldest(struct context *context)
     pthread_mutex_unlock(&context->cache.lock);
     return evicted;
 }
+
+void cache_note_eviction(struct context *context)
+{
+    pthread_mutex_lock(&context->cache.lock);
+    context->cache.evictions++;
+    pthread_mutex_unlock(&context->cache.lock);
+}

@@ -57,5 +57,8 @@ bool cache_has_room(struct context *context, size_t size);
 // Marks the passing of a batch of work, and drops what has long been unused.
 void cache_age(struct context *context);
 
+// Counts an eviction from a table that manages its own memory.
+void cache_note_eviction(struct context *context);
+
 // Drops one value. Returns false if there was none to drop.
 bool cache_evict_oldest(struct context *context);

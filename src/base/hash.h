@@ -5,6 +5,13 @@
 
 u64 hash_bytes(const void *bytes, size_t size, u64 seed);
 
+// Wide enough to stand for the bytes themselves.
+struct fingerprint {
+    u64 low, high;
+};
+
+struct fingerprint fingerprint_bytes(const void *bytes, size_t size, u64 seed);
+
 static inline u64 hash_text(const char *text)
 {
     return hash_bytes(text, strlen(text), 0);

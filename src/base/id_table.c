@@ -38,11 +38,21 @@ bool id_table_add(struct context *context, struct id_table *table, u32 hash, u32
     return true;
 }
 
+static u32 slot_of(const struct id_table *table, u32 hash, u32 id)
+{
+    while (table->slots[hash & table->mask].id_plus_one != id + 1)
+        hash++;
+    return hash & table->mask;
+}
+
+void id_table_renumber(struct id_table *table, u32 hash, u32 id, u32 new_id)
+{
+    table->slots[slot_of(table, hash, id)].id_plus_one = new_id + 1;
+}
+
 void id_table_remove(struct id_table *table, u32 hash, u32 id)
 {
-    u32 mask = table->mask, gap = hash & mask;
-    while (table->slots[gap].id_plus_one != id + 1)
-        gap = (gap + 1) & mask;
+    u32 mask = table->mask, gap = slot_of(table, hash, id);
     for (u32 at = (gap + 1) & mask; table->slots[at].id_plus_one; at = (at + 1) & mask) {
         if (((at - table->slots[at].hash) & mask) >= ((at - gap) & mask)) {
             table->slots[gap] = table->slots[at];

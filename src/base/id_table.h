@@ -46,8 +46,9 @@ static inline void id_table_prefetch(const struct id_table *table, u32 hash)
 
 // Adds without looking for a duplicate.
 MUST_CHECK bool id_table_add(struct context *context, struct id_table *table, u32 hash, u32 id);
-// The id must be there.
+// For these the id must be there.
 void id_table_remove(struct id_table *table, u32 hash, u32 id);
+void id_table_renumber(struct id_table *table, u32 hash, u32 id, u32 new_id);
 // Empties the table but keeps its memory.
 void id_table_clear(struct id_table *table);
 // The table stays usable, and empty.

@@ -1,0 +1,316 @@
+// An entry is laid out the same in memory and in a run: its key's size, the values, the key, and
+// padding to a multiple of 8.
+#include "base/tally.h"
+
+#include "base/arena.h"
+#include "base/context.h"
+#include "base/hash.h"
+#include "base/id_table.h"
+#include "base/sort.h"
+#include "base/vec.h"
+#include "base/window.h"
+
+#define RUN_WINDOW (16 * KIB - 16)
+#define WRITE_BUFFER (32 * KIB)
+
+struct entry {
+    u64 key_size;
+    u64 values[];
+};
+
+struct handle {
+    u64 prefix; // while sorting: eight bytes of the key, as a number
+    struct entry *entry;
+};
+
+struct run {
+    u64 offset, end;
+};
+
+struct run_reader {
+    struct window window;
+    u64 offset;
+    const struct entry *head;
+};
+
+struct tally {
+    struct context *context;
+    struct tally_shape shape;
+    size_t allowance;
+
+    struct arena arena;
+    VEC(struct handle) handles;
+    struct id_table index;
+    bool is_sorted;
+    size_t next_handle;
+
+    struct spool *spool;
+    VEC(struct run) runs;
+    VEC(struct run_reader) readers; // a heap
+    struct text merged, outgoing;
+};
+
+static const u8 *key_of(const struct tally *tally, const struct entry *entry)
+{
+    return (const u8 *)&entry->values[tally->shape.value_count];
+}
+
+static size_t entry_size(const struct tally *tally, size_t key_size)
+{
+    return sizeof(struct entry) + tally->shape.value_count * sizeof(u64) + round_up(key_size, 8);
+}
+
+static int compare_keys(const struct tally *tally, const struct entry *a, const struct entry *b)
+{
+    int order = memcmp(key_of(tally, a), key_of(tally, b), MIN(a->key_size, b->key_size));
+    return order ? order : COMPARE(a->key_size, b->key_size);
+}
+
+struct tally *tally_create(struct context *context, struct tally_shape shape, size_t allowance)
+{
+    struct tally *tally = mem_alloc_as(context, MEMORY_TABLES, sizeof *tally);
+    if (!tally)
+        return NULL;
+    tally->context = context;
+    tally->shape = shape;
+    tally->allowance = allowance;
+    tally->arena.kind = tally->handles.kind = tally->index.kind = MEMORY_TABLES;
+    tally->merged = tally->outgoing = text_empty(context);
+    return tally;
+}
+
+static void close_readers(struct tally *tally)
+{
+    vec_for_each (reader, &tally->readers)
+        window_release(&reader->window);
+    tally->readers.count = 0;
+}
+
+static void empty_memory(struct tally *tally)
+{
+    arena_free(tally->context, &tally->arena);
+    vec_free(tally->context, &tally->handles);
+    id_table_free(tally->context, &tally->index);
+}
+
+void tally_destroy(struct tally *tally)
+{
+    if (!tally)
+        return;
+    close_readers(tally);
+    empty_memory(tally);
+    spool_destroy(tally->spool);
+    vec_free(tally->context, &tally->runs);
+    vec_free(tally->context, &tally->readers);
+    text_free(&tally->merged);
+    text_free(&tally->outgoing);
+    mem_free(tally->context, tally);
+}
+
+u64 *tally_values(struct tally *tally, const void *key, size_t size)
+{
+    struct context *context = tally->context;
+    bool is_indexed = !tally->shape.keys_are_unique;
+    u32 hash = is_indexed ? (u32)hash_bytes(key, size, 0) : 0;
+    id_table_for_each_match (id, &tally->index, hash) {
+        struct entry *entry = tally->handles.items[id].entry;
+        if (entry->key_size == size && memcmp(key_of(tally, entry), key, size) == 0)
+            return entry->values;
+    }
+    size_t total = entry_size(tally, size);
+    struct entry *entry = arena_alloc(context, &tally->arena, total);
+    if (!entry || !vec_push(context, &tally->handles, (struct handle){.entry = entry}) ||
+        (is_indexed && !id_table_add(context, &tally->index, hash, (u32)tally->handles.count - 1)))
+        return NULL;
+    memset(entry, 0, total);
+    entry->key_size = size;
+    memcpy(&entry->values[tally->shape.value_count], key, size);
+    return entry->values;
+}
+
+DEFINE_SORT(sort_by_prefix, struct handle, a->prefix < b->prefix)
+DEFINE_SORT(sort_by_key, struct handle, compare_keys(argument, a->entry, b->entry) < 0)
+
+// Sorts keys that agree before byte `depth`, eight bytes at a time, so that comparing seldom has to
+// follow a pointer. Zero padding makes a key tie with its own prefix, which the last step settles.
+static void sort_from(const struct tally *tally, struct handle *handles, size_t count, size_t depth)
+{
+    bool any_left = false;
+    for (size_t i = 0; i < count && count > 8 && depth < KIB; i++) {
+        const struct entry *entry = handles[i].entry;
+        bool has_more = depth < entry->key_size;
+        struct cursor bytes = cursor_over(key_of(tally, entry) + (has_more ? depth : 0),
+                                          has_more ? 8 : 0, !HOST_IS_BIG_ENDIAN);
+        handles[i].prefix = cursor_u64(&bytes);
+        any_left |= has_more;
+    }
+    if (!any_left) {
+        sort_by_key(handles, count, tally);
+        return;
+    }
+    sort_by_prefix(handles, count, NULL);
+    for (size_t start = 0, end; start < count; start = end) {
+        for (end = start + 1; end < count && handles[end].prefix == handles[start].prefix;)
+            end++;
+        if (end - start > 1)
+            sort_from(tally, handles + start, end - start, depth + 8);
+    }
+}
+
+static bool flush_outgoing(struct tally *tally)
+{
+    size_t length = tally->outgoing.length;
+    tally->outgoing.length = 0;
+    return spool_append(tally->spool, tally->outgoing.bytes, length) &&
+           !context_failed(tally->context);
+}
+
+static bool write_entry(struct tally *tally, const struct entry *entry)
+{
+    text_append(&tally->outgoing, entry, entry_size(tally, entry->key_size));
+    return tally->outgoing.length < WRITE_BUFFER || flush_outgoing(tally);
+}
+
+static bool end_run(struct tally *tally, u64 start)
+{
+    return flush_outgoing(tally) && vec_push(tally->context, &tally->runs,
+                                             (struct run){start, spool_source(tally->spool)->size});
+}
+
+static bool spill(struct tally *tally)
+{
+    id_table_free(tally->context, &tally->index);
+    if (!tally->spool && !(tally->spool = spool_create(tally->context, SPOOL_TO_DISK)))
+        return false;
+    sort_from(tally, tally->handles.items, tally->handles.count, 0);
+    u64 start = spool_source(tally->spool)->size;
+    vec_for_each (handle, &tally->handles)
+        if (!write_entry(tally, handle->entry))
+            return false;
+    empty_memory(tally);
+    return end_run(tally, start);
+}
+
+bool tally_settle(struct tally *tally)
+{
+    // While the index doubles, it is held one and a half times over.
+    size_t size =
+        tally->arena.size + vec_bytes(&tally->handles) + 2 * id_table_bytes(&tally->index);
+    return size <= tally->allowance || spill(tally);
+}
+
+// Returns false at the end of the run.
+static bool read_head(struct tally *tally, struct run_reader *reader)
+{
+    struct cursor size_field = window_at(&reader->window, reader->offset, sizeof(u64));
+    size_t size = entry_size(tally, cursor_u64(&size_field));
+    struct cursor bytes = window_at(&reader->window, reader->offset, size);
+    reader->head = cursor_bytes(&bytes, size);
+    reader->offset += size;
+    return reader->head;
+}
+
+static void sift_down(struct tally *tally, size_t at)
+{
+    struct run_reader *heap = tally->readers.items;
+    for (size_t child, count = tally->readers.count; (child = 2 * at + 1) < count; at = child) {
+        child +=
+            child + 1 < count && compare_keys(tally, heap[child + 1].head, heap[child].head) < 0;
+        if (compare_keys(tally, heap[child].head, heap[at].head) >= 0)
+            return;
+        SORT_SWAP(struct run_reader, heap[at], heap[child]);
+    }
+}
+
+// Starts merging the first `count` runs.
+static bool open_readers(struct tally *tally, size_t count)
+{
+    close_readers(tally);
+    if (!vec_reserve(tally->context, &tally->readers, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct run run = tally->runs.items[i];
+        struct region region =
+            region_slice(spool_region(tally->spool), run.offset, run.end - run.offset);
+        struct run_reader reader = {.window = window_over(region, RUN_WINDOW, false)};
+        if (read_head(tally, &reader))
+            tally->readers.items[tally->readers.count++] = reader;
+        else
+            window_release(&reader.window);
+    }
+    for (size_t at = tally->readers.count / 2; at-- > 0;)
+        sift_down(tally, at);
+    return !context_failed(tally->context);
+}
+
+static const struct entry *merge_next(struct tally *tally)
+{
+    struct run_reader *first = tally->readers.items;
+    if (!tally->readers.count)
+        return NULL;
+    tally->merged.length = 0;
+    text_append(&tally->merged, first->head, entry_size(tally, first->head->key_size));
+    struct entry *merged = (struct entry *)tally->merged.bytes;
+    while (!context_failed(tally->context)) {
+        if (!read_head(tally, first)) {
+            window_release(&first->window);
+            *first = tally->readers.items[--tally->readers.count];
+        }
+        sift_down(tally, 0);
+        if (!tally->readers.count || compare_keys(tally, first->head, merged) != 0)
+            return merged;
+        for (u32 i = 0; i < tally->shape.value_count; i++)
+            merged->values[i] = i < tally->shape.sum_count
+                                    ? merged->values[i] + first->head->values[i]
+                                    : MAX(merged->values[i], first->head->values[i]);
+    }
+    return NULL;
+}
+
+// Replaces the first `count` runs by one at the end.
+static bool merge_runs(struct tally *tally, size_t count)
+{
+    u64 start = spool_source(tally->spool)->size;
+    if (!open_readers(tally, count))
+        return false;
+    for (const struct entry *entry; (entry = merge_next(tally));)
+        if (!write_entry(tally, entry))
+            return false;
+    spool_discard_before(tally->spool, tally->runs.items[count - 1].end);
+    tally->runs.count -= count;
+    memmove(tally->runs.items, tally->runs.items + count, tally->runs.count * sizeof(struct run));
+    return end_run(tally, start);
+}
+
+bool tally_rewind(struct tally *tally)
+{
+    if (!tally->spool) {
+        id_table_free(tally->context, &tally->index);
+        if (!tally->is_sorted)
+            sort_from(tally, tally->handles.items, tally->handles.count, 0);
+        tally->is_sorted = true;
+        tally->next_handle = 0;
+        return !context_failed(tally->context);
+    }
+    if (tally->handles.count && !spill(tally))
+        return false;
+    size_t most = MAX(tally->allowance / RUN_WINDOW, (size_t)4);
+    while (tally->runs.count > most)
+        if (!merge_runs(tally, MIN(most, tally->runs.count - most + 1)))
+            return false;
+    text_free(&tally->outgoing);
+    return open_readers(tally, tally->runs.count);
+}
+
+bool tally_next(struct tally *tally, struct tally_entry *entry)
+{
+    const struct entry *next = NULL;
+    if (tally->spool)
+        next = merge_next(tally);
+    else if (tally->next_handle < tally->handles.count)
+        next = tally->handles.items[tally->next_handle++].entry;
+    if (!next || context_failed(tally->context))
+        return false;
+    *entry = (struct tally_entry){key_of(tally, next), next->key_size, next->values};
+    return true;
+}

@@ -1,0 +1,39 @@
+// A table from byte strings to a few numbers, read back in the order of its keys. When it outgrows
+// its allowance it spills sorted runs and merges them later, so it serves as both a counter and a
+// sorter of any size. It belongs to one thread.
+#pragma once
+
+#include "base/basics.h"
+
+struct context;
+struct tally;
+
+struct tally_shape {
+    // A key's first values are summed when it is met in several runs; the others take the largest.
+    u32 sum_count, value_count;
+    bool keys_are_unique; // the caller never repeats a key, so none need be looked for
+};
+
+struct tally *tally_create(struct context *context, struct tally_shape shape, size_t allowance);
+// Accepts null.
+void tally_destroy(struct tally *tally);
+
+// The key's values in memory, zero at first, for the caller to update. They stay valid until the
+// next tally_settle(). Null if the context failed.
+u64 *tally_values(struct tally *tally, const void *key, size_t size);
+
+// Spills if the table is over its allowance. Call it between updates.
+MUST_CHECK bool tally_settle(struct tally *tally);
+
+// Ends the updates, and starts or restarts the reading.
+MUST_CHECK bool tally_rewind(struct tally *tally);
+
+// Valid until the next call.
+struct tally_entry {
+    const u8 *key;
+    size_t size;
+    const u64 *values;
+};
+
+// Each key once, in memcmp order; a prefix comes first. False at the end or if the context failed.
+bool tally_next(struct tally *tally, struct tally_entry *entry);
