@@ -131,7 +131,12 @@ enum event_type {
     EVENT_BREAKPOINT,
 };
 
-#define SOFTWARE_DUMMY 9
+enum software_event {
+    SOFTWARE_PAGE_FAULTS = 2,
+    SOFTWARE_MINOR_FAULTS = 5,
+    SOFTWARE_MAJOR_FAULTS = 6,
+    SOFTWARE_DUMMY = 9,
+};
 
 // Call-chain entries from CHAIN_FIRST_MARKER up say whose addresses follow.
 #define CHAIN_FIRST_MARKER ((u64)-4095)

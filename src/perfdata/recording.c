@@ -287,3 +287,12 @@ u64 recording_sample_fields(const struct recording *recording)
         fields |= (*event)->attr.sample_type;
     return fields;
 }
+
+bool recording_has_branches(const struct recording *recording)
+{
+    vec_for_each (event, &recording->events.all)
+        if (event_samples(*event, SAMPLE_BRANCH_STACK) &&
+            !((*event)->attr.branch_sample_type & BRANCH_CALL_STACK))
+            return true;
+    return false;
+}

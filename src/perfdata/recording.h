@@ -41,5 +41,8 @@ static inline bool recording_has(const struct recording *recording, enum feature
     return recording->features[feature].source;
 }
 
+// Whether it samples taken branches, other than to build call stacks from.
+bool recording_has_branches(const struct recording *recording);
+
 // The union of the events' sample fields.
 u64 recording_sample_fields(const struct recording *recording);

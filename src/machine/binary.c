@@ -1,0 +1,174 @@
+#include "machine/binary.h"
+
+#include "base/context.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "machine/locator.h"
+
+// Enough for the tools of a build to stay loaded between their runs.
+#define MOST_IDLE 256
+
+void binary_set_init(struct binary_set *set, struct context *context, struct locator *locator)
+{
+    *set = (struct binary_set){.context = context, .locator = locator};
+    list_init(&set->idle);
+}
+
+static void destroy(struct binary *binary)
+{
+    locator_release(binary->set->locator, binary->image);
+    pthread_mutex_destroy(&binary->image_lock);
+    mem_free(binary->set->context, binary);
+}
+
+void binary_set_free(struct binary_set *set)
+{
+    vec_for_each (member, &set->by_path.members)
+        destroy(member->object);
+    pointer_set_free(set->context, &set->by_path);
+    string_table_free(set->context, &set->listed_paths);
+    vec_free(set->context, &set->listed_ids);
+}
+
+// "/lib/modules/6.1/my-mod.ko.xz" is "[my_mod]".
+static void append_module_name(const char *path, struct text *text)
+{
+    const char *name = base_name(path), *suffix = strstr(name, ".ko");
+    size_t start = text->length;
+    if (*name == '[' || !suffix) {
+        text_add_printable(text, name, strlen(name));
+    } else {
+        text_add_char(text, '[');
+        text_add_printable(text, name, (size_t)(suffix - name));
+        text_add_char(text, ']');
+    }
+    for (size_t i = start; i < text->length; i++)
+        if (text->bytes[i] == '-')
+            text->bytes[i] = '_';
+}
+
+static void append_short_name(const struct binary_identity *identity, bool has_vmlinux,
+                              struct text *text)
+{
+    const char *name = base_name(identity->path);
+    if (identity->kind == BINARY_MODULE) {
+        append_module_name(identity->path, text);
+    } else if (identity->kind == BINARY_JIT) {
+        name += strlen("perf-");
+        text_format(text, "[JIT] tid %.*s", (int)strcspn(name, "."), name);
+    } else {
+        name = has_vmlinux ? "[kernel.vmlinux]" : name;
+        text_add_printable(text, name, strlen(name));
+    }
+}
+
+// The binary and its four strings are one allocation.
+static struct binary *create(struct binary_set *set, const struct binary_identity *identity)
+{
+    SCOPED_TEXT vmlinux = text_empty(set->context), strings = text_empty(set->context);
+    if (identity->kind == BINARY_KERNEL)
+        locator_find_vmlinux(set->locator, identity, &vmlinux);
+    const char *path = vmlinux.length ? text_string(&vmlinux) : identity->path;
+    text_append(&strings, identity->path, strlen(identity->path) + 1);
+    text_append(&strings, identity->reference_symbol, strlen(identity->reference_symbol) + 1);
+    append_short_name(identity, vmlinux.length, &strings);
+    text_add_char(&strings, '\0');
+    text_add_printable(&strings, path, strlen(path));
+    struct binary *binary =
+        mem_alloc_as(set->context, MEMORY_MACHINE, sizeof *binary + strings.length + 1);
+    if (!binary || context_failed(set->context) ||
+        !pointer_set_add(set->context, &set->by_path, (u32)hash_text(identity->path), binary)) {
+        mem_free(set->context, binary);
+        return NULL;
+    }
+    binary->identity = *identity;
+    const char *next = binary->identity.path = memcpy(binary + 1, strings.bytes, strings.length);
+    binary->identity.reference_symbol = next += strlen(next) + 1;
+    binary->shown_name = next += strlen(next) + 1;
+    binary->shown_path = next + strlen(next) + 1;
+    binary->shown_path_length = strlen(binary->shown_path);
+    binary->serial = (u32)++set->context->last_serial;
+    binary->set = set;
+    pthread_mutex_init(&binary->image_lock, NULL);
+    return binary;
+}
+
+static bool is_same(const struct binary_identity *a, const struct binary_identity *b)
+{
+    return a->kind == b->kind && a->inode == b->inode && a->device == b->device &&
+           a->address == b->address && build_id_equal(&a->build_id, &b->build_id) &&
+           same_text(a->path, b->path);
+}
+
+struct binary *binary_set_get(struct binary_set *set, struct binary_identity identity)
+{
+    if (!identity.build_id.size) {
+        u32 listed = string_table_find(&set->listed_paths, identity.path, strlen(identity.path));
+        if (listed != NO_ID)
+            identity.build_id = set->listed_ids.items[listed];
+    }
+    u32 hash = (u32)hash_text(identity.path);
+    struct binary *binary;
+    pointer_set_for_each_match(binary, &set->by_path,
+                               hash) if (is_same(&binary->identity, &identity)) break;
+    if (binary || (binary = create(set, &identity)))
+        binary_retain(binary);
+    return binary;
+}
+
+// A binary of that path that has neither a build-id nor a successor.
+static struct binary *find_unidentified(struct binary_set *set, const char *path)
+{
+    u32 hash = (u32)hash_text(path);
+    struct binary *binary;
+    pointer_set_for_each_match(binary, &set->by_path,
+                               hash) if (!binary->identity.build_id.size && !binary->successor &&
+                                         same_text(binary->identity.path, path)) break;
+    return binary;
+}
+
+bool binary_set_list(struct binary_set *set, const char *path, struct build_id build_id, u64 since)
+{
+    if (!build_id.size || !vec_reserve(set->context, &set->listed_ids, 1))
+        return !context_failed(set->context);
+    u32 listed = string_table_add(set->context, &set->listed_paths, path, strlen(path));
+    if (listed == NO_ID)
+        return false;
+    set->listed_ids.items[listed] = build_id;
+    set->listed_ids.count = set->listed_paths.strings.count;
+    for (struct binary *binary; (binary = find_unidentified(set, path));) {
+        binary->successor_since = since;
+        if (!(binary->successor = binary_set_get(set, binary->identity)))
+            return false;
+    }
+    return true;
+}
+
+static void leave_idle(struct binary *binary)
+{
+    binary->set->idle_count -= binary->idle_link.next != NULL;
+    list_remove(&binary->idle_link);
+}
+
+void binary_retain(struct binary *binary)
+{
+    if (binary->references++ == 0)
+        leave_idle(binary);
+}
+
+void binary_release(struct binary *binary)
+{
+    struct binary_set *set = binary->set;
+    if (--binary->references || binary->is_kept)
+        return;
+    list_append(&set->idle, &binary->idle_link);
+    if (++set->idle_count <= MOST_IDLE)
+        return;
+    struct binary *oldest = CONTAINER_OF(set->idle.next, struct binary, idle_link);
+    struct binary *successor = oldest->successor;
+    leave_idle(oldest);
+    pointer_set_remove(&set->by_path, (u32)hash_text(oldest->identity.path), oldest);
+    destroy(oldest);
+    if (successor)
+        binary_release(successor);
+}

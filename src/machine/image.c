@@ -1,0 +1,115 @@
+#include "machine/image.h"
+
+#include "base/context.h"
+#include "base/decompress.h"
+#include "base/hash.h"
+
+#define LARGEST_EMBEDDED_FILE (1024 * MIB)
+
+void image_files_close(struct image_files *files)
+{
+    if (files->debug != files->code && files->debug != files->symbols)
+        elf_close(files->debug);
+    if (files->symbols != files->code)
+        elf_close(files->symbols);
+    elf_close(files->code);
+    *files = (struct image_files){0};
+}
+
+static struct elf *separate_debug_file(void *argument)
+{
+    const struct image *image = argument;
+    struct elf *file = image->files.debug ? image->files.debug : image->files.symbols;
+    return file == image->files.code ? NULL : file;
+}
+
+struct image *image_create(struct context *context, struct image_files files, bool is_kernel_code,
+                           const char *symfs)
+{
+    struct image *image = mem_alloc_as(context, MEMORY_MACHINE, sizeof *image);
+    if (!image) {
+        image_files_close(&files);
+        return NULL;
+    }
+    image->context = context;
+    image->serial = (u32)++context->last_serial;
+    image->files = files;
+    const struct elf *file = files.code ? files.code : files.symbols;
+    if (file)
+        image->mark = file->build_id.size || !file->file
+                          ? hash_bytes(&file->build_id, sizeof file->build_id, file->bytes.size)
+                          : file->file->identity.inode;
+    image->is_kernel_code = is_kernel_code;
+    pthread_mutex_init(&image->lock, NULL);
+    if (files.debug) {
+        struct debug_info_options options = {files.code ? files.code->path : NULL, symfs};
+        image->debug_info = debug_info_open(context, files.debug, &options);
+    }
+    if (files.code && !is_kernel_code)
+        image->unwind_table =
+            unwind_table_create(context, files.code, image->serial, separate_debug_file, image);
+    if (!context_failed(context))
+        return image;
+    image_destroy(image);
+    return NULL;
+}
+
+void image_destroy(struct image *image)
+{
+    if (!image)
+        return;
+    if (!image->borrows_symbols)
+        symbols_destroy(image->symbols);
+    unwind_table_destroy(image->unwind_table);
+    debug_info_close(image->debug_info);
+    elf_close(image->embedded);
+    image_files_close(&image->files);
+    pthread_mutex_destroy(&image->lock);
+    mem_free(image->context, image);
+}
+
+void image_set_symbols(struct image *image, struct symbols *symbols, bool is_borrowed)
+{
+    image->symbols = symbols;
+    image->borrows_symbols = is_borrowed;
+    image->has_sought_symbols = true;
+}
+
+// MiniDebugInfo: a stripped file may carry its function symbols as a compressed ELF file.
+static struct elf *open_embedded(struct elf *code)
+{
+    struct region packed = elf_section_bytes(code, elf_section_named(code, ".gnu_debugdata"));
+    struct spool *spool = decompress_region(packed, COMPRESSION_XZ, LARGEST_EMBEDDED_FILE);
+    struct elf *embedded = spool ? elf_open_spool(code->context, spool, code->path) : NULL;
+    if (packed.size && !embedded && !context_failed(code->context))
+        context_warn(code->context, "%s: its .gnu_debugdata section is damaged", code->path);
+    return embedded;
+}
+
+static const struct elf *layout_file(const struct image_files *files)
+{
+    return files->code ? files->code : files->symbols ? files->symbols : files->debug;
+}
+
+struct symbols *image_symbols(struct image *image)
+{
+    pthread_mutex_lock(&image->lock);
+    struct elf *code = image->files.code, *table = image->files.symbols;
+    if (!image->has_sought_symbols && (code || table)) {
+        if (!table)
+            table = image->embedded = open_embedded(code);
+        struct elf_symbol_files files = {table ? table : code, code ? code : table,
+                                         image->is_kernel_code};
+        image_set_symbols(image, symbols_from_elf(image->context, files), false);
+    }
+    pthread_mutex_unlock(&image->lock);
+    return image->symbols;
+}
+
+bool image_link_address(const struct image *image, u64 offset, u64 *address)
+{
+    *address = offset + image->bias;
+    const struct elf *layout = layout_file(&image->files);
+    return image->has_absolute_addresses ||
+           (layout && elf_offset_to_address(layout, offset, address));
+}

@@ -1,0 +1,53 @@
+// The files found for a binary, and the tables read from them. Binaries that turn out to be the
+// same file share one image. Any thread may use it.
+#pragma once
+
+#include "object/debug_info.h"
+#include "object/elf.h"
+#include "object/symbols.h"
+#include "object/unwind.h"
+
+#include <stdatomic.h>
+
+// Each may be null, and two may be the same file.
+struct image_files {
+    struct elf *code;    // has the instructions and the load layout
+    struct elf *symbols; // has .symtab
+    struct elf *debug;   // has DWARF
+};
+
+void image_files_close(struct image_files *files);
+
+struct image {
+    struct context *context;
+    u32 serial; // never given to another image
+    u64 mark;   // orders images by their contents, whichever was opened first
+    struct image_files files;
+    bool is_kernel_code;
+    bool has_absolute_addresses;   // the kernel's tables are by address, not by file offset
+    u64 bias;                      // added to an offset in the binary, it gives the tables' address
+    struct debug_info *debug_info; // null without DWARF
+    struct unwind_table *unwind_table; // null without a code file
+
+    pthread_mutex_t lock;
+    bool has_sought_symbols, borrows_symbols;
+    struct symbols *symbols;
+    struct elf *embedded; // MiniDebugInfo
+
+    u32 references; // the locator's
+};
+
+// Takes over the files, even on failure. `symfs` may be null.
+struct image *image_create(struct context *context, struct image_files files, bool is_kernel_code,
+                           const char *symfs);
+// Accepts null.
+void image_destroy(struct image *image);
+
+// Gives the image a table from elsewhere, before it is shared.
+void image_set_symbols(struct image *image, struct symbols *symbols, bool is_borrowed);
+
+// Null if there are none.
+struct symbols *image_symbols(struct image *image);
+
+// The link-time address of an offset in the binary. False if it is not loaded.
+bool image_link_address(const struct image *image, u64 offset, u64 *address);

@@ -1,0 +1,249 @@
+// The kernel's names come from a vmlinux if there is one, else from kallsyms: the running kernel's
+// only if that is the recorded kernel.
+#include "base/context.h"
+#include "machine/search.h"
+#include "object/kallsyms.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define RUNNING_KALLSYMS "/proc/kallsyms"
+
+enum verdict {
+    VERDICT_UNKNOWN,
+    VERDICT_SAME,
+    VERDICT_DIFFERENT,
+};
+
+static struct build_id running_build_id(struct context *context)
+{
+    u8 notes[4 * KIB];
+    int descriptor = file_open_descriptor(context, "/sys/kernel/notes", O_RDONLY);
+    if (descriptor < 0)
+        return (struct build_id){0};
+    s64 size = read_fully(descriptor, notes, sizeof notes);
+    close(descriptor);
+    return elf_notes_build_id(notes, (size_t)MAX(size, 0), false);
+}
+
+static enum verdict compare_with_running(const struct locator *locator, struct build_id recorded)
+{
+    struct build_id running = recorded.size ? running_build_id(locator->context) : recorded;
+    if (running.size)
+        return build_id_equal(&running, &recorded) ? VERDICT_SAME : VERDICT_DIFFERENT;
+    struct utsname system;
+    if (!*locator->release || uname(&system) != 0)
+        return VERDICT_UNKNOWN;
+    return same_text(locator->release, system.release) ? VERDICT_SAME : VERDICT_DIFFERENT;
+}
+
+static bool is_recorded_vmlinux(struct locator *locator, const struct binary_identity *kernel,
+                                struct text *path, bool needs_proof)
+{
+    int error;
+    struct elf *elf = elf_open(locator->context, text_string(path), &error);
+    bool can_tell = elf && kernel->build_id.size && elf->build_id.size;
+    bool is_right =
+        can_tell ? build_id_equal(&kernel->build_id, &elf->build_id) : elf && !needs_proof;
+    is_right = is_right && elf_section_of_type(elf, SHT_SYMTAB);
+    elf_close(elf);
+    if (!is_right)
+        path->length = 0;
+    return is_right;
+}
+
+void locator_find_vmlinux(struct locator *locator, const struct binary_identity *kernel,
+                          struct text *path)
+{
+    static const char *const places[][2] = {
+        {"/boot/vmlinux-", ""},
+        {"/usr/lib/debug/boot/vmlinux-", ""},
+        {"/lib/modules/", "/build/vmlinux"},
+        {"/usr/lib/debug/lib/modules/", "/vmlinux"},
+        {"/usr/lib/debug/boot/vmlinux-", ".debug"},
+    };
+    if (locator->options.kallsyms)
+        return;
+    if (locator->options.vmlinux) {
+        text_add(path, locator->options.vmlinux);
+        is_recorded_vmlinux(locator, kernel, path, false);
+        return;
+    }
+    if (search_cache_path(locator, &kernel->build_id, "elf", path) &&
+        is_recorded_vmlinux(locator, kernel, path, true))
+        return;
+    text_add(path, "vmlinux");
+    if (is_recorded_vmlinux(locator, kernel, path, true))
+        return;
+    text_format(path, "%s/boot/vmlinux", locator->root);
+    if (is_recorded_vmlinux(locator, kernel, path, true))
+        return;
+    for (size_t i = 0; i < COUNT_OF(places) && *locator->release; i++) {
+        text_format(path, "%s%s%s%s", locator->root, places[i][0], locator->release, places[i][1]);
+        if (is_recorded_vmlinux(locator, kernel, path, false))
+            return;
+    }
+}
+
+// How far the table's addresses are from the recorded ones, for a kernel loaded at random.
+static u64 relocation(struct symbols *symbols, const struct binary_identity *kernel)
+{
+    u64 listed;
+    bool is_known = symbols && kernel->address &&
+                    symbols_address_of(symbols, kernel->reference_symbol, &listed);
+    return is_known ? listed - kernel->address : 0;
+}
+
+// With neither a build-id nor a release to go by, the kernel's exact size is the evidence.
+static bool has_recorded_size(struct kallsyms *kallsyms, const struct binary_identity *kernel)
+{
+    struct symbols *symbols = kallsyms_table(kallsyms, NULL);
+    u64 end = kernel->end + relocation(symbols, kernel), listed;
+    return symbols && ((symbols_address_of(symbols, "_etext", &listed) && listed == end) ||
+                       (symbols_address_of(symbols, "_edata", &listed) && listed == end));
+}
+
+static struct kallsyms *load_kallsyms(struct locator *locator, const char *path, bool *is_hidden)
+{
+    int error = 0;
+    struct kallsyms *kallsyms = kallsyms_load(locator->context, path, &error);
+    if (kallsyms && kallsyms_is_restricted(kallsyms)) {
+        *is_hidden = true;
+        kallsyms_destroy(kallsyms);
+        return NULL;
+    }
+    return kallsyms;
+}
+
+static struct kallsyms *find_kallsyms(struct locator *locator, const struct binary_identity *kernel,
+                                      bool *is_hidden)
+{
+    if (locator->options.kallsyms)
+        return load_kallsyms(locator, locator->options.kallsyms, is_hidden);
+    struct kallsyms *kallsyms = NULL;
+    if (locator->kcore_list && (kallsyms = load_kallsyms(locator, locator->kcore_list, is_hidden)))
+        return kallsyms;
+    enum verdict verdict =
+        *locator->root ? VERDICT_DIFFERENT : compare_with_running(locator, kernel->build_id);
+    if (verdict != VERDICT_DIFFERENT)
+        kallsyms = load_kallsyms(locator, RUNNING_KALLSYMS, is_hidden);
+    if (kallsyms && (verdict == VERDICT_SAME || has_recorded_size(kallsyms, kernel)))
+        return kallsyms;
+    kallsyms_destroy(kallsyms);
+    SCOPED_TEXT cached = text_empty(locator->context);
+    return search_cache_path(locator, &kernel->build_id, "kallsyms", &cached)
+               ? load_kallsyms(locator, text_string(&cached), is_hidden)
+               : NULL;
+}
+
+static void warn_of_no_kallsyms(struct locator *locator, bool is_hidden)
+{
+    if (is_hidden)
+        context_warn(locator->context,
+                     "kernel addresses are hidden, so the kernel's functions have no names; run as "
+                     "root, or set kernel.kptr_restrict to 0");
+    else
+        context_warn(locator->context,
+                     "the recorded kernel (%s) is not the running build, so its functions have no "
+                     "names; give its --kallsyms or --vmlinux",
+                     *locator->release ? locator->release : "release unknown");
+}
+
+static void seek_kallsyms(struct locator *locator, const struct binary_identity *kernel,
+                          bool is_needed)
+{
+    pthread_mutex_lock(&locator->kernel_lock);
+    if (!locator->has_sought_kallsyms) {
+        locator->has_sought_kallsyms = true;
+        bool is_hidden = false;
+        locator->kallsyms = find_kallsyms(locator, kernel, &is_hidden);
+        locator->is_kallsyms_hidden = is_hidden;
+        if (locator->kallsyms)
+            locator->kallsyms_bias = relocation(kallsyms_table(locator->kallsyms, NULL), kernel);
+    }
+    if (!locator->kallsyms && is_needed && !context_failed(locator->context))
+        warn_of_no_kallsyms(locator, locator->is_kallsyms_hidden);
+    pthread_mutex_unlock(&locator->kernel_lock);
+}
+
+static struct image *open_vmlinux(struct locator *locator, const struct binary_identity *kernel,
+                                  const char *path)
+{
+    int error;
+    struct elf *elf = elf_open(locator->context, path, &error);
+    bool has_dwarf = elf && elf_section_named(elf, ".debug_info");
+    struct image *image =
+        image_create(locator->context, (struct image_files){elf, elf, has_dwarf ? elf : NULL}, true,
+                     locator->options.symfs);
+    if (image) {
+        image->has_absolute_addresses = true;
+        image->bias = relocation(image_symbols(image), kernel);
+    }
+    return image;
+}
+
+static struct image *borrow_table(struct locator *locator, struct symbols *symbols, u64 bias)
+{
+    struct image *image = image_create(locator->context, (struct image_files){0}, true, NULL);
+    if (image) {
+        image_set_symbols(image, symbols, true);
+        image->bias = bias;
+    }
+    return image;
+}
+
+struct image *search_kernel(struct locator *locator, const struct binary_identity *identity)
+{
+    SCOPED_TEXT vmlinux = text_empty(locator->context);
+    locator_find_vmlinux(locator, identity, &vmlinux);
+    if (vmlinux.length)
+        return open_vmlinux(locator, identity, text_string(&vmlinux));
+    if (locator->options.vmlinux && !locator->options.kallsyms) {
+        context_warn(locator->context,
+                     "%s: not the recorded kernel's build, or it has no symbols; the kernel's "
+                     "functions have no names",
+                     locator->options.vmlinux);
+        return borrow_table(locator, NULL, 0);
+    }
+    seek_kallsyms(locator, identity, true);
+    return borrow_table(locator, locator->kallsyms ? kallsyms_table(locator->kallsyms, NULL) : NULL,
+                        locator->kallsyms_bias);
+}
+
+struct image *search_module_in_kallsyms(struct locator *locator, const struct binary *module)
+{
+    if (!module->identity.kernel)
+        return NULL;
+    seek_kallsyms(locator, &module->identity.kernel->identity, false);
+    // A list from another boot has the modules elsewhere. One that the user gave is trusted.
+    bool is_usable = locator->kallsyms && (!locator->kallsyms_bias || locator->options.kallsyms);
+    struct symbols *symbols =
+        is_usable ? kallsyms_table(locator->kallsyms, module->shown_name) : NULL;
+    return symbols ? borrow_table(locator, symbols, module->identity.address) : NULL;
+}
+
+struct elf *search_own_vdso(struct locator *locator, const struct binary_identity *identity)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the address as a number.
+    const ElfW(Ehdr) *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+    bool is_wide = identity->address > UINT32_MAX;
+    if (!own || is_wide != (sizeof(void *) == 8))
+        return NULL;
+    struct build_id kernel =
+        identity->kernel ? identity->kernel->identity.build_id : (struct build_id){0};
+    if (!identity->build_id.size && compare_with_running(locator, kernel) != VERDICT_SAME)
+        return NULL;
+    struct spool *copy = spool_create(locator->context, SPOOL_PREFER_MEMORY);
+    if (!copy || !spool_append(copy, own, own->e_shoff + (size_t)own->e_shnum * own->e_shentsize)) {
+        spool_destroy(copy);
+        return NULL;
+    }
+    struct elf *elf = elf_open_spool(locator->context, copy, identity->path);
+    if (!elf || !identity->build_id.size || build_id_equal(&identity->build_id, &elf->build_id))
+        return elf;
+    elf_close(elf);
+    return NULL;
+}

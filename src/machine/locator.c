@@ -1,0 +1,239 @@
+#include "base/context.h"
+#include "base/hash.h"
+#include "base/sort.h"
+#include "machine/search.h"
+#include "object/kallsyms.h"
+#include "object/perf_map.h"
+#include "perfdata/features.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define MISSING_NAMED 3
+#define MISSING_COUNTED 1000
+
+// Returns null for empty text.
+static char *take_text(struct text *text)
+{
+    char *copy = text->length ? mem_copy_text(text->context, text_string(text)) : NULL;
+    text->length = 0;
+    return copy;
+}
+
+static bool check_readable(struct context *context, const char *path)
+{
+    return !path || access(path, R_OK) == 0 ||
+           context_fail(context, FAILURE_INPUT, "%s: %s", path, error_text(errno));
+}
+
+struct locator *locator_create(const struct recording *recording,
+                               const struct search_options *options)
+{
+    struct context *context = recording->context;
+    if (!check_readable(context, options->kallsyms) || !check_readable(context, options->vmlinux) ||
+        !check_readable(context, options->symfs))
+        return NULL;
+    struct locator *locator = mem_alloc_as(context, MEMORY_MACHINE, sizeof *locator);
+    if (!locator)
+        return NULL;
+    locator->context = context;
+    locator->options = *options;
+    locator->root = options->symfs ? options->symfs : "";
+    locator->machine = features_machine(recording);
+    pthread_mutex_init(&locator->lock, NULL);
+    pthread_mutex_init(&locator->kernel_lock, NULL);
+
+    SCOPED_TEXT text = text_empty(context);
+    if (options->symfs)
+        text_format(&text, "%s/.debug", options->symfs);
+    else if (options->build_id_directory)
+        text_add(&text, options->build_id_directory);
+    locator->cache = take_text(&text);
+    if (recording->directory)
+        text_format(&text, "%s/kcore_dir/kallsyms", recording->directory);
+    locator->kcore_list = take_text(&text);
+    locator->release = mem_copy_text(context, feature_string(recording, FEATURE_OS_RELEASE, &text));
+    if (!context_failed(context))
+        return locator;
+    locator_destroy(locator);
+    return NULL;
+}
+
+void locator_destroy(struct locator *locator)
+{
+    if (!locator)
+        return;
+    struct context *context = locator->context;
+    kallsyms_destroy(locator->kallsyms);
+    pointer_set_free(context, &locator->images);
+    string_table_free(context, &locator->missing);
+    mem_free(context, locator->cache);
+    mem_free(context, locator->kcore_list);
+    mem_free(context, locator->release);
+    pthread_mutex_destroy(&locator->lock);
+    pthread_mutex_destroy(&locator->kernel_lock);
+    mem_free(context, locator);
+}
+
+static void note_missing(struct locator *locator, const struct binary *binary)
+{
+    pthread_mutex_lock(&locator->lock);
+    if (locator->missing.strings.count <= MISSING_COUNTED)
+        string_table_add(locator->context, &locator->missing, binary->shown_path,
+                         binary->shown_path_length);
+    pthread_mutex_unlock(&locator->lock);
+}
+
+DEFINE_SORT(sort_paths, const char *, strcmp(*a, *b) < 0)
+
+void locator_warn_of_missing(struct locator *locator)
+{
+    size_t count = locator->missing.strings.count;
+    const char **paths = locator->missing.strings.items;
+    sort_paths(paths, count, NULL);
+    SCOPED_TEXT list = text_empty(locator->context);
+    for (size_t i = 0; i < MIN(count, (size_t)MISSING_NAMED) && count <= MISSING_COUNTED; i++)
+        text_format(&list, "%s%s", i ? ", " : "", paths[i]);
+    if (count > MISSING_COUNTED)
+        text_format(&list, "over %d files", MISSING_COUNTED);
+    else if (count > MISSING_NAMED)
+        text_format(&list, " and %zu more", count - MISSING_NAMED);
+    if (count)
+        context_warn(locator->context,
+                     "cannot find or read %s; the code there is shown by address (--symfs DIR "
+                     "looks under a copy of the recorded machine's files)",
+                     text_string(&list));
+    string_table_free(locator->context, &locator->missing);
+}
+
+static const struct elf *defining_file(const struct image_files *files)
+{
+    return files->symbols ? files->symbols : files->code;
+}
+
+static u32 hash_files(const struct image_files *files)
+{
+    const struct elf *elf = defining_file(files);
+    return hash_pair(elf->bytes.size, hash_bytes(&elf->build_id, sizeof elf->build_id, 0));
+}
+
+static bool is_same_file(const struct elf *a, const struct elf *b)
+{
+    if (!a || !b)
+        return a == b;
+    if (a->bytes.size != b->bytes.size || !build_id_equal(&a->build_id, &b->build_id))
+        return false;
+    return a->build_id.size ||
+           (a->file && b->file &&
+            memcmp(&a->file->identity, &b->file->identity, sizeof a->file->identity) == 0);
+}
+
+// One file may be recorded under several identities, such as once for each container. Sharing the
+// image makes its symbols one symbol each.
+static struct image *share_image(struct locator *locator, struct image_files files, bool is_kernel)
+{
+    u32 hash = hash_files(&files);
+    struct image *image;
+    pthread_mutex_lock(&locator->lock);
+    pointer_set_for_each_match(image, &locator->images,
+                               hash) if (is_same_file(image->files.code, files.code) &&
+                                         is_same_file(image->files.symbols, files.symbols) &&
+                                         is_same_file(image->files.debug, files.debug)) break;
+    if (image) {
+        image_files_close(&files);
+    } else if ((image = image_create(locator->context, files, is_kernel, locator->options.symfs)) &&
+               !pointer_set_add(locator->context, &locator->images, hash, image)) {
+        image_destroy(image);
+        image = NULL;
+    }
+    if (image)
+        image->references++;
+    pthread_mutex_unlock(&locator->lock);
+    return image;
+}
+
+void locator_release(struct locator *locator, struct image *image)
+{
+    if (!image)
+        return;
+    pthread_mutex_lock(&locator->lock);
+    bool is_last = image->references <= 1; // an image that is not shared has none
+    if (image->references && --image->references == 0)
+        pointer_set_remove(&locator->images, hash_files(&image->files), image);
+    pthread_mutex_unlock(&locator->lock);
+    if (is_last)
+        image_destroy(image);
+}
+
+static struct image *empty_image(struct locator *locator)
+{
+    return image_create(locator->context, (struct image_files){0}, false, NULL);
+}
+
+static struct image *open_files(struct locator *locator, const struct binary *binary)
+{
+    const struct binary_identity *identity = &binary->identity;
+    struct search_result found = search_files(locator, identity);
+    if (identity->kind == BINARY_VDSO && !found.files.code)
+        found.files.code = search_own_vdso(locator, identity);
+    if (defining_file(&found.files))
+        return share_image(locator, found.files, binary_is_kernel_code(binary));
+    image_files_close(&found.files);
+    char id[BUILD_ID_TEXT_SIZE];
+    if (found.has_met_other_build && identity->build_id.size)
+        context_warn(locator->context,
+                     "%s%s is not the build that was recorded (build-id %s), so its code is shown "
+                     "by address; restore that file, or add it with `perf buildid-cache --add`",
+                     locator->root, binary->shown_path, build_id_text(&identity->build_id, id));
+    else
+        note_missing(locator, binary);
+    return empty_image(locator);
+}
+
+static struct image *open_perf_map(struct locator *locator, const struct binary *binary)
+{
+    struct image *image = empty_image(locator);
+    if (!image)
+        return NULL;
+    SCOPED_TEXT path = text_empty(locator->context);
+    text_format(&path, "%s%s", locator->root, binary->identity.path);
+    int error;
+    struct symbols *symbols = perf_map_load(locator->context, text_string(&path), &error);
+    if (!symbols && *locator->root) // perf does not look for these under symfs
+        symbols = perf_map_load(locator->context, binary->identity.path, &error);
+    image_set_symbols(image, symbols, false);
+    if (!symbols)
+        note_missing(locator, binary);
+    return image;
+}
+
+static struct image *open_image(struct locator *locator, const struct binary *binary)
+{
+    struct image *image;
+    switch (binary->identity.kind) {
+    case BINARY_KERNEL:
+        return search_kernel(locator, &binary->identity);
+    case BINARY_MODULE:
+        image = search_module_in_kallsyms(locator, binary);
+        return image ? image : open_files(locator, binary);
+    case BINARY_FILE:
+    case BINARY_VDSO:
+        return open_files(locator, binary);
+    case BINARY_JIT:
+        return open_perf_map(locator, binary);
+    default:
+        return empty_image(locator);
+    }
+}
+
+struct image *locator_image(struct locator *locator, struct binary *binary)
+{
+    struct image *image = atomic_load_explicit(&binary->image, memory_order_acquire);
+    if (LIKELY(image))
+        return image;
+    pthread_mutex_lock(&binary->image_lock);
+    if (!binary->image && !context_failed(locator->context))
+        binary->image = open_image(locator, binary);
+    pthread_mutex_unlock(&binary->image_lock);
+    return binary->image;
+}

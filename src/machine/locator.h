@@ -1,0 +1,35 @@
+// Finds the files that hold a binary's code, symbols and debug data. A file that is not the
+// recorded one is never used. Any thread may call these functions.
+#pragma once
+
+#include "base/text.h"
+#include "machine/binary.h"
+
+struct image;
+struct locator;
+struct recording;
+
+// Each may be null. The strings must outlive the locator.
+struct search_options {
+    const char *symfs;              // a directory that stands for the recorded machine's root
+    const char *build_id_directory; // perf's cache; symfs has its own
+    const char *kallsyms, *vmlinux;
+};
+
+struct locator *locator_create(const struct recording *recording,
+                               const struct search_options *options);
+// Accepts null. Every image must have been released.
+void locator_destroy(struct locator *locator);
+
+// The binary's image, sought on first use. It is empty if nothing was found; null if the context
+// failed. It lasts as long as the binary.
+struct image *locator_image(struct locator *locator, struct binary *binary);
+// For a binary's end. Accepts null.
+void locator_release(struct locator *locator, struct image *image);
+
+// Appends the path of the vmlinux that the kernel's names will come from, if there is one.
+void locator_find_vmlinux(struct locator *locator, const struct binary_identity *kernel,
+                          struct text *path);
+
+// Warns once of all the binaries that were asked for and not found.
+void locator_warn_of_missing(struct locator *locator);

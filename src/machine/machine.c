@@ -1,0 +1,225 @@
+#include "machine/machine.h"
+
+#include "base/context.h"
+#include "perfdata/features.h"
+
+#define KERNEL_NAME "[kernel.kallsyms]"
+
+static bool is_of_guest(const struct record *record)
+{
+    return record_mode(record) == MODE_GUEST_KERNEL || record_mode(record) == MODE_GUEST_USER;
+}
+
+static const char *terminated(struct record_text text, struct text *buffer)
+{
+    buffer->length = 0;
+    text_append(buffer, text.bytes, text.length);
+    return text_string(buffer);
+}
+
+static bool apply_build_id(struct machine *machine, const struct record *record)
+{
+    struct build_id_record entry;
+    if (!build_id_record_parse(record, &entry))
+        return false;
+    SCOPED_TEXT buffer = text_empty(machine->context);
+    const char *path = terminated(entry.path, &buffer);
+    // With a vmlinux at hand, the recorder lists the kernel under that file's path.
+    bool is_kernel = record_mode(record) == MODE_KERNEL &&
+                     (starts_with(path, KERNEL_NAME) || starts_with(base_name(path), "vmlinux"));
+    return (is_of_guest(record) && entry.machine != -1) ||
+           binary_set_list(&machine->binaries, is_kernel ? KERNEL_NAME : path, entry.build_id,
+                           machine->sample_count);
+}
+
+static bool insert_map(struct machine *machine, struct maps **maps, struct map map,
+                       struct binary_identity identity)
+{
+    identity.reference_symbol = identity.reference_symbol ? identity.reference_symbol : "";
+    if (machine->kernel && (identity.kind == BINARY_MODULE || identity.kind == BINARY_VDSO))
+        identity.kernel = machine->kernel;
+    if (context_failed(machine->context) ||
+        !(map.binary = binary_set_get(&machine->binaries, identity)))
+        return false;
+    if (identity.kind == BINARY_KERNEL)
+        binary_keep(machine->kernel = map.binary);
+    bool is_inserted = maps_insert(&machine->pool, maps, map);
+    binary_release(map.binary);
+    return is_inserted;
+}
+
+static bool add_kernel_map(struct machine *machine, const struct mmap_record *mmap, struct map map,
+                           const char *path)
+{
+    struct binary_identity identity = {.build_id = mmap->build_id};
+    map.is_executable = true;
+    if (starts_with(path, "[kernel.kallsyms")) {
+        identity.kind = BINARY_KERNEL;
+        identity.path = KERNEL_NAME;
+        identity.reference_symbol = path + MIN(strlen(path), strlen(KERNEL_NAME));
+        identity.address = mmap->offset;
+        identity.end = map.end;
+        map.bias = 0;
+        if (!map.start && !map.end) // the addresses were hidden
+            map.end = UINT64_MAX;
+    } else if (*path == '/' || *path == '[') {
+        identity.kind = BINARY_MODULE;
+        identity.path = path;
+        identity.address = map.start;
+        map.bias = -map.start;
+    } else {
+        return true;
+    }
+    return insert_map(machine, &machine->kernel_maps, map, identity);
+}
+
+static bool is_anonymous(const struct mmap_record *mmap, const char *path)
+{
+    return same_text(path, "//anon") || same_text(path, "[heap]") || starts_with(path, "[stack") ||
+           starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage") ||
+           starts_with(path, "/SYSV") || mmap->flags & MAPPING_HUGE_PAGES;
+}
+
+static bool add_user_map(struct machine *machine, const struct mmap_record *mmap, struct map map,
+                         const char *path, u64 time)
+{
+    struct thread *thread = thread_set_get(&machine->threads, mmap->pid, mmap->tid);
+    if (!thread)
+        return false;
+    SCOPED_TEXT perf_map = text_empty(machine->context);
+    struct binary_identity identity = {.path = path};
+    if (is_anonymous(mmap, path)) {
+        map.bias = 0;
+        identity.kind = map.is_executable ? BINARY_JIT : BINARY_ANONYMOUS;
+        if (map.is_executable) {
+            text_format(&perf_map, "/tmp/perf-%d.map", mmap->pid);
+            identity.path = text_string(&perf_map);
+        }
+    } else if (same_text(path, "[vdso]")) {
+        map.bias = -map.start;
+        identity.kind = BINARY_VDSO;
+        identity.build_id = mmap->build_id;
+        identity.address = map.start > UINT32_MAX ? UINT64_MAX : 0; // 32-bit tasks have their own
+    } else {
+        identity.kind = BINARY_FILE;
+        identity.build_id = mmap->build_id;
+        identity.device = (u64)mmap->major << 32 | mmap->minor;
+        identity.inode = mmap->inode;
+    }
+    thread->process->last_map_time = MAX(thread->process->last_map_time, time);
+    return insert_map(machine, &thread->process->maps, map, identity);
+}
+
+static bool apply_mmap(struct machine *machine, const struct record *record)
+{
+    struct mmap_record mmap;
+    if (!mmap_record_parse(record, &mmap))
+        return false;
+    SCOPED_TEXT buffer = text_empty(machine->context);
+    const char *path = terminated(mmap.path, &buffer);
+    struct map map = {.start = mmap.start,
+                      .end = add_saturating(mmap.start, mmap.length),
+                      .bias = mmap.offset - mmap.start,
+                      .is_executable = mmap.protection & PROTECTION_EXECUTE};
+    if (record_mode(record) == MODE_KERNEL)
+        return add_kernel_map(machine, &mmap, map, path);
+    return is_of_guest(record) || add_user_map(machine, &mmap, map, path, record_time(record));
+}
+
+static bool apply_ksymbol(struct machine *machine, const struct record *record)
+{
+    struct ksymbol_record symbol;
+    if (!ksymbol_record_parse(record, &symbol))
+        return false;
+    const struct map *existing = maps_find(machine->kernel_maps, symbol.address);
+    bool is_generated = existing && existing->binary->identity.kind == BINARY_KERNEL_SYMBOL;
+    if (symbol.flags & KSYMBOL_REMOVED)
+        return !is_generated ||
+               maps_insert(&machine->pool, &machine->kernel_maps,
+                           (struct map){.start = existing->start, .end = existing->end});
+    SCOPED_TEXT name = text_empty(machine->context);
+    struct map map = {.start = symbol.address,
+                      .end = add_saturating(symbol.address, symbol.length),
+                      .bias = -symbol.address,
+                      .is_executable = true};
+    return insert_map(machine, &machine->kernel_maps, map,
+                      (struct binary_identity){.kind = BINARY_KERNEL_SYMBOL,
+                                               .path = terminated(symbol.name, &name)});
+}
+
+static bool apply_comm(struct machine *machine, const struct record *record)
+{
+    struct comm_record comm;
+    struct thread *thread;
+    if (!comm_record_parse(record, &comm) ||
+        !(thread = thread_set_get(&machine->threads, comm.pid, comm.tid)))
+        return false;
+    if (record->misc & MISC_COMM_EXEC)
+        thread_exec(&machine->threads, thread, record_time(record));
+    return thread_rename(&machine->threads, thread, comm.name);
+}
+
+static bool apply_task(struct machine *machine, const struct record *record)
+{
+    struct task_record task;
+    if (!task_record_parse(record, &task))
+        return false;
+    if (record->type == RECORD_FORK)
+        return thread_set_fork(&machine->threads, &task, !(record->misc & MISC_FORK_OF_EXISTING));
+    thread_set_exit(&machine->threads, &task);
+    return true;
+}
+
+bool machine_apply(struct machine *machine, const struct record *record)
+{
+    switch (record->type) {
+    case RECORD_MMAP:
+    case RECORD_MMAP2:
+        return apply_mmap(machine, record);
+    case RECORD_COMM:
+        return apply_comm(machine, record);
+    case RECORD_FORK:
+    case RECORD_EXIT:
+        return apply_task(machine, record);
+    case RECORD_KSYMBOL:
+        return apply_ksymbol(machine, record);
+    case RECORD_BUILD_ID:
+        return apply_build_id(machine, record);
+    default:
+        return true;
+    }
+}
+
+static bool apply_listed_build_id(void *machine, const struct record *record)
+{
+    return apply_build_id(machine, record);
+}
+
+struct machine *machine_create(struct recording *recording, const struct search_options *search)
+{
+    struct context *context = recording->context;
+    struct machine *machine = mem_alloc_as(context, MEMORY_MACHINE, sizeof *machine);
+    if (!machine)
+        return NULL;
+    machine->context = context;
+    machine->locator = locator_create(recording, search);
+    machine->pool = (struct map_pool){context, binary_retain, binary_release};
+    binary_set_init(&machine->binaries, context, machine->locator);
+    if (thread_set_init(&machine->threads, &machine->pool) && machine->locator)
+        features_each_build_id(recording, apply_listed_build_id, machine);
+    if (!context_failed(context))
+        return machine;
+    machine_destroy(machine);
+    return NULL;
+}
+
+void machine_destroy(struct machine *machine)
+{
+    if (!machine)
+        return;
+    thread_set_free(&machine->threads);
+    map_pool_free(&machine->pool);
+    binary_set_free(&machine->binaries);
+    locator_destroy(machine->locator);
+    mem_free(machine->context, machine);
+}

@@ -1,0 +1,27 @@
+// The recorded machine as of the records applied so far: its tasks, their maps and the kernel's.
+// One thread at a time may use it.
+#pragma once
+
+#include "machine/binary.h"
+#include "machine/locator.h"
+#include "machine/threads.h"
+#include "perfdata/recording.h"
+
+struct machine {
+    struct context *context;
+    struct locator *locator;
+    struct binary_set binaries;
+    struct map_pool pool;
+    struct thread_set threads;
+    struct maps *kernel_maps;
+    struct binary *_Atomic kernel; // null until it is mapped; any thread may read this
+    u64 sample_count;              // the driver counts the samples that it has taken
+};
+
+struct machine *machine_create(struct recording *recording, const struct search_options *search);
+// Accepts null.
+void machine_destroy(struct machine *machine);
+
+// Applies a record that describes tasks, maps or build-ids, and ignores any other. Returns false
+// if it is malformed or the context failed.
+bool machine_apply(struct machine *machine, const struct record *record);

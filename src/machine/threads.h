@@ -1,0 +1,63 @@
+// The tasks of the recorded machine. One thread at a time may use them.
+#pragma once
+
+#include "base/list.h"
+#include "base/pointer_set.h"
+#include "machine/maps.h"
+#include "perfdata/record.h"
+
+// What the threads of a process share.
+struct process {
+    struct maps *maps;
+    // Until the new program first runs, the task's user registers are still the old one's.
+    struct maps *maps_before_exec;
+    u64 last_map_time;
+    u32 thread_count;
+    struct thread *leader; // null once it is gone, unless it is kept
+};
+
+struct thread {
+    s32 pid, tid;
+    u64 serial;       // in order of appearance
+    char *name;       // printable; ":TID" until the recording names it
+    char *first_name; // the name that replaced ":TID"; null if it is `name`
+    bool is_named;
+    bool is_kept;            // see thread_keep()
+    struct thread *leader;   // set when it is kept
+    struct process *process; // null once a kept thread is gone
+    u64 exit_time;
+    struct list link; // among the exited, or among the kept that are gone
+
+    u64 user_tag, user_value; // for whoever drives the machine
+};
+
+struct thread_set {
+    struct context *context;
+    struct map_pool *pool;
+    struct pointer_set by_tid;
+    struct list exited, gone;
+    u64 threads_made;
+};
+
+MUST_CHECK bool thread_set_init(struct thread_set *set, struct map_pool *pool);
+void thread_set_free(struct thread_set *set);
+
+// The thread with that tid, made on the spot if it is unknown. Null if the context failed.
+struct thread *thread_set_get(struct thread_set *set, s32 pid, s32 tid);
+
+MUST_CHECK bool thread_set_fork(struct thread_set *set, const struct task_record *task,
+                                bool inherits_maps);
+// Samples still arrive after an exit, so the thread stays for a few seconds of recording time.
+void thread_set_exit(struct thread_set *set, const struct task_record *task);
+
+MUST_CHECK bool thread_rename(struct thread_set *set, struct thread *thread,
+                              struct record_text name);
+void thread_exec(struct thread_set *set, struct thread *thread, u64 time);
+
+// Makes the thread's ids and names, and its leader's, last as long as the set.
+MUST_CHECK bool thread_keep(struct thread_set *set, struct thread *thread);
+
+static inline const char *thread_first_name(const struct thread *thread)
+{
+    return thread->first_name ? thread->first_name : thread->name;
+}
