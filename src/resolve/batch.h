@@ -1,0 +1,68 @@
+// A stretch of the recording's samples, with all that a worker needs to process them while the
+// machine moves on.
+#pragma once
+
+#include "base/arena.h"
+#include "machine/threads.h"
+#include "perfdata/sample.h"
+
+// A thread as it was at one moment. The address spaces do not change.
+struct task_view {
+    struct maps *maps, *maps_before_exec, *kernel_maps;
+    const char *name;
+    u32 name_length;
+    s32 pid, tid;
+    bool is_named;
+    // Null unless the sequencer was told to keep such threads. Only its address may
+    // be used until the pipeline has ended.
+    const struct thread *thread;
+};
+
+// A sample, or another record that the consumer asked for.
+struct batch_item {
+    const struct event *layout; // the record's event
+    const struct event *event;  // the one that it counts for; they differ under leader sampling
+    u64 period;                 // of that event, if the record has counters
+    u64 sample_number;
+    u32 offset, size, type; // of the record
+    u32 view;
+    u32 deferred_offset, deferred_size; // the user part of the call chain, if it came separately
+    u16 misc;
+};
+
+struct batch {
+    u64 number;
+    bool swap;
+    struct text bytes;
+    VEC(struct batch_item) items;
+    VEC(struct task_view) views;
+    struct arena names;
+};
+
+static inline struct record batch_record(const struct batch *batch, const struct batch_item *item)
+{
+    return (struct record){.bytes = (const u8 *)batch->bytes.bytes + item->offset,
+                           .type = item->type,
+                           .size = item->size,
+                           .misc = item->misc,
+                           .swap = batch->swap,
+                           .event = item->layout};
+}
+
+// False if the sample is malformed.
+MUST_CHECK static inline bool batch_sample(const struct batch *batch, const struct batch_item *item,
+                                           struct sample *sample)
+{
+    struct record record = batch_record(batch, item);
+    bool is_whole = sample_parse(&record, sample);
+    if (event_samples(item->layout, SAMPLE_READ))
+        sample->period = item->period;
+    return is_whole;
+}
+
+static inline struct cursor batch_deferred_chain(const struct batch *batch,
+                                                 const struct batch_item *item)
+{
+    return cursor_over(batch->bytes.bytes + item->deferred_offset, item->deferred_size,
+                       batch->swap);
+}

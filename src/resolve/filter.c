@@ -1,0 +1,238 @@
+#include "resolve/filter.h"
+
+#include "base/context.h"
+#include "base/window.h"
+#include "perfdata/features.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FILE_PREFIX "file://"
+#define NS_PER_SECOND 1000000000ULL
+
+static bool add_lines_of(struct context *context, struct string_table *names, const char *path)
+{
+    int error;
+    struct file *file = file_open(context, path, &error);
+    if (!file)
+        return context_fail(context, FAILURE_INPUT, "%s: %s", path, error_text(error));
+    struct window window = window_over(region_of(&file->source), 16 * KIB, false);
+    SCOPED_TEXT lines = text_empty(context);
+    window_append_string(&window, 0, SIZE_MAX, &lines);
+    window_release(&window);
+    file_close(file);
+    const char *line = text_string(&lines);
+    line += starts_with(line, "\xef\xbb\xbf") ? 3 : 0;
+    for (size_t length; *(line += strspn(line, "\r\n")); line += length)
+        string_table_add(context, names, line, length = strcspn(line, "\r\n"));
+    return names->strings.count ||
+           context_fail(context, FAILURE_INPUT, "%s: the list of names is empty", path);
+}
+
+static bool parse_names(struct context *context, struct string_table *names, const char *list)
+{
+    SCOPED_TEXT name = text_empty(context);
+    for (size_t length; list && *(list += strspn(list, ",")); list += length) {
+        name.length = 0;
+        text_append(&name, list, length = strcspn(list, ","));
+        if (starts_with(text_string(&name), FILE_PREFIX))
+            add_lines_of(context, names, text_string(&name) + strlen(FILE_PREFIX));
+        else
+            string_table_add(context, names, list, length);
+    }
+    return !context_failed(context);
+}
+
+static bool read_number(const char **text, u64 *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(*text, &end, 10);
+    bool is_number = isdigit((u8) * *text) && !errno;
+    *text = end;
+    return is_number;
+}
+
+static bool skip(const char **text, char expected)
+{
+    return **text == expected && ++*text;
+}
+
+static bool parse_numbers(struct context *context, range_vec *ranges, const char *list,
+                          const char *option)
+{
+    for (const char *at = list; at && *at;) {
+        struct range range;
+        bool is_valid = read_number(&at, &range.first);
+        range.last = range.first;
+        if (skip(&at, '-'))
+            is_valid = is_valid && read_number(&at, &range.last) && range.first <= range.last;
+        if (!is_valid || (*at && !skip(&at, ',')))
+            return context_fail(context, FAILURE_USAGE,
+                                "%s: '%s' is not a list of numbers, such as 1,4-6", option, list);
+        if (!vec_push(context, ranges, range))
+            return false;
+    }
+    return true;
+}
+
+// Leaves `time` alone if there is no number.
+static bool read_seconds(const char **text, u64 *time)
+{
+    u64 seconds;
+    if (!isdigit((u8) * *text))
+        return true;
+    if (!read_number(text, &seconds) || seconds > UINT64_MAX / NS_PER_SECOND - 1)
+        return false;
+    *time = seconds * NS_PER_SECOND;
+    if (skip(text, '.'))
+        for (u64 unit = NS_PER_SECOND / 10; unit && isdigit((u8) * *text); unit /= 10)
+            *time += unit * (u64)(*(*text)++ - '0');
+    return true;
+}
+
+static bool read_absolute_range(const char **text, struct range *range)
+{
+    *range = (struct range){0, UINT64_MAX};
+    const char *start = *text;
+    if (!read_seconds(text, &range->first) ||
+        (skip(text, ',') && !read_seconds(text, &range->last)))
+        return false;
+    range->last = range->last ? range->last : UINT64_MAX;
+    return *text > start && range->first <= range->last;
+}
+
+static bool read_percent(const char **text, double *share)
+{
+    char *end;
+    *share = strtod(*text, &end) / 100;
+    bool is_number = end > *text;
+    *text = end;
+    return is_number && skip(text, '%');
+}
+
+// "A%-B%" is a stretch of the whole; "A%/N" the Nth slice of that size, and "A%" the first.
+static bool read_relative_range(const char **text, struct range whole, struct range *range)
+{
+    double from, to;
+    u64 slice = 1;
+    if (!read_percent(text, &from))
+        return false;
+    if (skip(text, '-')) {
+        if (!read_percent(text, &to))
+            return false;
+    } else {
+        if (skip(text, '/') && !read_number(text, &slice))
+            return false;
+        to = from * (double)slice;
+        from *= (double)slice - 1;
+    }
+    if (!(from >= 0 && from <= to && to <= 1 + 1e-9))
+        return false;
+    double span = (double)(whole.last - whole.first);
+    range->first = whole.first + (u64)(from * span + 0.5);
+    range->last = whole.first + (u64)(to * span + 0.5);
+    range->last -= range->last > range->first && range->last < whole.last; // slices do not overlap
+    return true;
+}
+
+static bool parse_times(const struct recording *recording, range_vec *ranges, const char *list)
+{
+    struct context *context = recording->context;
+    struct range whole = {0}, range;
+    bool is_relative = list && strchr(list, '%');
+    if (is_relative && !features_sample_times(recording, &whole.first, &whole.last))
+        return context_fail(context, FAILURE_USAGE,
+                            "--time: %s does not say when its samples start and end, so give "
+                            "seconds rather than percentages",
+                            recording->name);
+    for (const char *at = list; at && *(at += strspn(at, is_relative ? ", " : " "));) {
+        if (!(is_relative ? read_relative_range(&at, whole, &range)
+                          : read_absolute_range(&at, &range)) ||
+            (*at && *at != ' ' && !(is_relative && *at == ',')))
+            return context_fail(context, FAILURE_USAGE,
+                                "--time: '%s' is not START,END in seconds, nor a share such as "
+                                "10%%/2 or 0%%-10%%",
+                                list);
+        if (!vec_push(context, ranges, range))
+            return false;
+    }
+    return true;
+}
+
+bool filter_init(struct filter *filter, const struct recording *recording,
+                 const struct filter_options *options)
+{
+    struct context *context = recording->context;
+    *filter = (struct filter){
+        .has_moment_terms = options->cpus || options->times,
+        .has_task_terms = options->comms || options->pids || options->tids,
+    };
+    if (options->cpus && !(recording_sample_fields(recording) & SAMPLE_CPU))
+        return context_fail(context, FAILURE_USAGE,
+                            "--cpu: the samples in %s have no CPU; record with --sample-cpu",
+                            recording->name);
+    return parse_names(context, &filter->comms, options->comms) &&
+           parse_names(context, &filter->dsos, options->dsos) &&
+           parse_names(context, &filter->symbols, options->symbols) &&
+           parse_numbers(context, &filter->pids, options->pids, "--pid") &&
+           parse_numbers(context, &filter->tids, options->tids, "--tid") &&
+           parse_numbers(context, &filter->cpus, options->cpus, "--cpu") &&
+           parse_times(recording, &filter->times, options->times);
+}
+
+void filter_free(struct context *context, struct filter *filter)
+{
+    string_table_free(context, &filter->comms);
+    string_table_free(context, &filter->dsos);
+    string_table_free(context, &filter->symbols);
+    vec_free(context, &filter->pids);
+    vec_free(context, &filter->tids);
+    vec_free(context, &filter->cpus);
+    vec_free(context, &filter->times);
+}
+
+static bool is_within(const range_vec *ranges, u64 value)
+{
+    vec_for_each (range, ranges)
+        if (value >= range->first && value <= range->last)
+            return true;
+    return !ranges->count;
+}
+
+static bool is_listed(const struct string_table *names, const char *name, size_t length)
+{
+    return !names->strings.count || string_table_find(names, name, length) != NO_ID;
+}
+
+bool filter_check_moment(const struct filter *filter, const struct stamp *stamp)
+{
+    return is_within(&filter->cpus, (u64)stamp->cpu) &&
+           (!stamp->time || is_within(&filter->times, stamp->time));
+}
+
+bool filter_check_task(const struct filter *filter, const struct stamp *stamp, const char *comm)
+{
+    return is_within(&filter->pids, (u64)stamp->pid) && is_within(&filter->tids, (u64)stamp->tid) &&
+           is_listed(&filter->comms, comm, strlen(comm));
+}
+
+bool filter_passes_dso(const struct filter *filter, const char *name, const char *path)
+{
+    return is_listed(&filter->dsos, name, strlen(name)) ||
+           is_listed(&filter->dsos, path, strlen(path));
+}
+
+bool filter_passes_symbol(const struct filter *filter, const char *name, size_t length, u64 address)
+{
+    if (name)
+        return is_listed(&filter->symbols, name, length);
+    char padded[32], plain[32];
+    return is_listed(&filter->symbols, padded,
+                     (size_t)snprintf(padded, sizeof padded, "0x%016" PRIx64, address)) ||
+           is_listed(&filter->symbols, plain,
+                     (size_t)snprintf(plain, sizeof plain, "0x%" PRIx64, address));
+}

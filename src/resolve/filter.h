@@ -1,0 +1,54 @@
+// Which samples the user asked for.
+#pragma once
+
+#include "base/string_table.h"
+#include "perfdata/recording.h"
+#include "perfdata/sample.h"
+
+// As typed on the command line; each may be null. Names are separated by commas, and an entry
+// "file://PATH" stands for the lines of that file.
+struct filter_options {
+    const char *comms, *dsos, *symbols;
+    const char *pids, *tids;
+    const char *cpus;  // such as "0,2-3"
+    const char *times; // such as "10.5,11", ",12", "10%/2" or "0%-10%,50%-60%"
+};
+
+struct range {
+    u64 first, last;
+};
+
+typedef VEC(struct range) range_vec;
+
+// An empty list lets everything pass. Any thread may ask.
+struct filter {
+    struct string_table comms, dsos, symbols;
+    range_vec pids, tids, cpus, times;
+    bool has_moment_terms, has_task_terms;
+};
+
+// On failure too, the filter needs filter_free().
+MUST_CHECK bool filter_init(struct filter *filter, const struct recording *recording,
+                            const struct filter_options *options);
+void filter_free(struct context *context, struct filter *filter);
+
+bool filter_check_moment(const struct filter *filter, const struct stamp *stamp);
+bool filter_check_task(const struct filter *filter, const struct stamp *stamp, const char *comm);
+
+// By time and CPU. The samples that fail this are left out of every total.
+static inline bool filter_passes_moment(const struct filter *filter, const struct stamp *stamp)
+{
+    return !filter->has_moment_terms || filter_check_moment(filter, stamp);
+}
+
+static inline bool filter_passes_task(const struct filter *filter, const struct stamp *stamp,
+                                      const char *comm)
+{
+    return !filter->has_task_terms || filter_check_task(filter, stamp, comm);
+}
+
+// A binary passes by its name or its path.
+bool filter_passes_dso(const struct filter *filter, const char *name, const char *path);
+// Code with no symbol, for which `name` is null, passes by its address, written as in a report.
+bool filter_passes_symbol(const struct filter *filter, const char *name, size_t length,
+                          u64 address);

@@ -1,0 +1,238 @@
+#include "resolve/frames.h"
+
+#include "base/context.h"
+#include "base/workers.h"
+#include "machine/image.h"
+
+#include <inttypes.h>
+
+#define LARGEST_DUMP 65528 // what perf record accepts
+// No dump holds more frames than this.
+#define MOST_UNWOUND (LARGEST_DUMP / 4)
+
+void walker_free(struct walker *walker)
+{
+    unwinder_destroy(walker->unwinder);
+    walker->unwinder = NULL;
+    vec_free(walker->context, &walker->unwound);
+}
+
+// The first user address of a kernel sample may be in the program that is being replaced.
+static struct frame first_user_frame(struct walker *walker, u64 address)
+{
+    struct frame frame = walker_frame(walker, address, MODE_USER, false);
+    const struct map *old =
+        frame.binary ? NULL : maps_find(walker->view->maps_before_exec, address);
+    if (old && old->is_executable) {
+        frame.binary = binary_as_of(old->binary, walker->sample_number);
+        frame.offset = address + old->bias;
+    }
+    return frame;
+}
+
+struct chain_state {
+    enum cpu_mode mode;
+    bool is_first;     // the next address is where its mode was interrupted, not a return address
+    size_t first_user; // the index of the first user frame; SIZE_MAX if there is none yet
+    size_t limit;
+};
+
+// Returns false if the chain has a marker that makes it meaningless.
+static bool add_recorded(struct walker *walker, struct cursor chain, struct chain_state *state,
+                         frame_vec *frames)
+{
+    while (cursor_left(&chain) && frames->count < state->limit) {
+        u64 entry = cursor_u64(&chain);
+        if (LIKELY(entry < CHAIN_FIRST_MARKER)) {
+            bool starts_user = state->is_first && state->mode == MODE_USER;
+            if (starts_user && state->first_user == SIZE_MAX)
+                state->first_user = frames->count;
+            frames->items[frames->count++] =
+                starts_user ? first_user_frame(walker, entry)
+                            : walker_frame(walker, entry, state->mode, !state->is_first);
+            state->is_first = false;
+            continue;
+        }
+        state->is_first = true;
+        if (entry == CHAIN_USER_DEFERRED)
+            cursor_u64(&chain); // the cookie
+        if (entry == CHAIN_USER || entry == CHAIN_USER_DEFERRED)
+            state->mode = MODE_USER;
+        else if (entry == CHAIN_KERNEL || entry == CHAIN_HYPERVISOR)
+            state->mode = entry == CHAIN_KERNEL ? MODE_KERNEL : MODE_HYPERVISOR;
+        else
+            return false;
+    }
+    return true;
+}
+
+static bool find_code(void *argument, u64 address, struct unwind_mapping *mapping)
+{
+    struct walker *walker = argument;
+    const struct map *map = walker_find_map(walker, address, false);
+    if (!map || !map->is_executable)
+        return false;
+    const struct image *image =
+        locator_image(walker->locator, binary_as_of(map->binary, walker->sample_number));
+    *mapping = (struct unwind_mapping){map->start, map->end, map->start + map->bias,
+                                       image ? image->unwind_table : NULL};
+    return true;
+}
+
+static bool prepare_unwinder(struct walker *walker)
+{
+    struct context *context = walker->context;
+    if (!walker->unwinder)
+        walker->unwinder = unwinder_create(context, context_share(context, 10, SIZE_MAX) /
+                                                        workers_allowed(context));
+    return walker->unwinder;
+}
+
+static struct unwind_input unwind_input_of(const struct walker *walker, const struct sample *sample,
+                                           const struct sample_extras *extras)
+{
+    return (struct unwind_input){
+        .machine = walker->machine,
+        .is_32_bit = extras->user_registers.abi == REGISTERS_32_BIT,
+        .is_stack_full = cursor_left(&extras->user_stack) == extras->user_stack_capacity,
+        .register_mask = extras->user_registers.abi ? sample->event->attr.user_registers : 0,
+        .registers = extras->user_registers.values,
+        .stack = extras->user_stack,
+    };
+}
+
+static void count_dump(struct walk_totals *totals, u64 capacity, struct unwind_result result)
+{
+    totals->dumps++;
+    if (result.end != UNWIND_CUT)
+        return;
+    totals->cut_dumps++;
+    totals->largest_dump = MAX(totals->largest_dump, capacity);
+    totals->largest_need = MAX(totals->largest_need, result.bytes_needed);
+}
+
+static bool add_unwound(struct walker *walker, const struct sample *sample,
+                        const struct sample_extras *extras, frame_vec *frames)
+{
+    u32 most = MIN(walker->options.max_stack, (u32)MOST_UNWOUND);
+    if (!prepare_unwinder(walker) || !vec_reserve(walker->context, &walker->unwound, most))
+        return false;
+    struct unwind_input input = unwind_input_of(walker, sample, extras);
+    struct unwind_result result =
+        unwind(walker->unwinder, &input, &(struct unwind_code){find_code, walker},
+               walker->unwound.items, most);
+    if (context_failed(walker->context) || !vec_reserve(walker->context, frames, result.count))
+        return false;
+    count_dump(&walker->totals, extras->user_stack_capacity, result);
+    // perf shows an unwound caller by an address inside its call instruction.
+    for (u32 i = 0; i < result.count; i++) {
+        const struct unwind_frame *frame = &walker->unwound.items[i];
+        frames->items[frames->count++] =
+            i ? walker_frame(walker, frame->address - frame->is_return_address, MODE_USER, false)
+              : first_user_frame(walker, frame->address);
+    }
+    return true;
+}
+
+static bool add_hidden_caller(struct walker *walker, const struct sample *sample,
+                              const struct sample_extras *extras, struct chain_state *state,
+                              frame_vec *frames)
+{
+    if (!prepare_unwinder(walker) || !vec_reserve(walker->context, frames, 1))
+        return false;
+    struct frame *leaf = &frames->items[state->first_user];
+    size_t outer_count = frames->count - state->first_user - 1;
+    struct unwind_input input = unwind_input_of(walker, sample, extras);
+    if (!extras->user_registers.abi && leaf->binary) {
+        const struct image *image = locator_image(walker->locator, leaf->binary);
+        input.is_32_bit = image && image->files.code && !image->files.code->is_64_bit;
+    }
+    struct unwind_frame caller;
+    if (unwind_hidden_caller(walker->unwinder, &input, &(struct unwind_code){find_code, walker},
+                             leaf->address, outer_count ? leaf[1].address : 0, &caller)) {
+        memmove(leaf + 2, leaf + 1, outer_count * sizeof *leaf);
+        leaf[1] = walker_frame(walker, caller.address, MODE_USER, caller.is_return_address);
+        frames->count = MIN(frames->count + 1, state->limit);
+    }
+    return !context_failed(walker->context);
+}
+
+// The processor's own record of the calls in progress replaces the user frames after the first.
+static bool add_branch_stack(struct walker *walker, struct cursor branches,
+                             const struct chain_state *state, frame_vec *frames)
+{
+    frames->count = state->first_user + 1;
+    if (!vec_reserve(walker->context, frames, cursor_left(&branches) / BRANCH_ENTRY_SIZE))
+        return false;
+    while (cursor_left(&branches) && frames->count < state->limit) {
+        struct cursor entry = cursor_take(&branches, BRANCH_ENTRY_SIZE);
+        frames->items[frames->count++] = walker_frame(walker, cursor_u64(&entry), MODE_USER, false);
+    }
+    return true;
+}
+
+bool walker_add_chain(struct walker *walker, const struct sample *sample,
+                      struct cursor deferred_chain, frame_vec *frames)
+{
+    size_t start = frames->count;
+    size_t most = (cursor_left(&sample->callchain) + cursor_left(&deferred_chain)) / sizeof(u64);
+    struct chain_state state = {MODE_USER, true, SIZE_MAX, start + walker->options.max_stack};
+    if (!vec_reserve(walker->context, frames, most))
+        return false;
+    if (!add_recorded(walker, sample->callchain, &state, frames) ||
+        !add_recorded(walker, deferred_chain, &state, frames)) {
+        frames->count = start;
+        return true;
+    }
+    const struct event_attr *attr = &sample->event->attr;
+    bool has_call_stack = event_samples(sample->event, SAMPLE_BRANCH_STACK) &&
+                          attr->branch_sample_type & BRANCH_CALL_STACK;
+    struct sample_extras extras;
+    if (LIKELY(!has_call_stack && !walker->options.repairs_stacks &&
+               !event_samples(sample->event, SAMPLE_REGS_USER)))
+        return true;
+    if (!sample_parse_extras(sample, &extras)) {
+        walker->totals.malformed_samples++;
+        return true;
+    }
+    if (extras.user_registers.abi && cursor_left(&extras.user_stack) &&
+        state.first_user == SIZE_MAX)
+        return add_unwound(walker, sample, &extras, frames);
+    if (state.first_user == SIZE_MAX)
+        return true;
+    if (has_call_stack && cursor_left(&extras.branches))
+        return add_branch_stack(walker, extras.branches, &state, frames);
+    // A sampled link register makes the repair safe without being asked for.
+    bool has_link =
+        extras.user_registers.abi && (walker->machine == EM_AARCH64 || walker->machine == EM_RISCV);
+    return !(has_link || walker->options.repairs_stacks) ||
+           add_hidden_caller(walker, sample, &extras, &state, frames);
+}
+
+void walk_totals_add(struct walk_totals *sum, const struct walk_totals *totals)
+{
+    sum->malformed_samples += totals->malformed_samples;
+    sum->dumps += totals->dumps;
+    sum->cut_dumps += totals->cut_dumps;
+    sum->largest_dump = MAX(sum->largest_dump, totals->largest_dump);
+    sum->largest_need = MAX(sum->largest_need, totals->largest_need);
+}
+
+void walk_totals_warn(struct context *context, const char *name, const struct walk_totals *totals)
+{
+    // A few are cut in any recording, such as while the dynamic loader runs.
+    if (totals->cut_dumps * 100 <= totals->dumps)
+        return;
+    u64 wanted = MAX(2 * totals->largest_dump, MIN(totals->largest_need, (u64)LARGEST_DUMP) + 4096);
+    SCOPED_TEXT advice = text_empty(context);
+    if (totals->largest_dump < LARGEST_DUMP - 1024)
+        text_format(&advice, "record with --call-graph dwarf,%" PRIu64,
+                    MIN(round_up(wanted, 4096), (u64)LARGEST_DUMP));
+    else
+        text_add(&advice, "no dump can be larger, so record with --call-graph fp");
+    context_warn(context,
+                 "%s: %.0f%% of the stacks are cut short by the size of the stack dump (%" PRIu64
+                 " bytes); %s",
+                 name, 100.0 * (double)totals->cut_dumps / (double)totals->dumps,
+                 totals->largest_dump, text_string(&advice));
+}

@@ -1,0 +1,9 @@
+sources += files(
+  'deferred.c',
+  'filter.c',
+  'frames.c',
+  'name_cache.c',
+  'naming.c',
+  'pipeline.c',
+  'sequencer.c',
+)

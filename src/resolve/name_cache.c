@@ -1,0 +1,371 @@
+// A worker looks its batch up under a read lock, names what is missing with no lock held, in an
+// arena of its own, and takes the write lock only to publish pointers. Two workers may name the
+// same frame at once; the answers are equal, so either will do.
+#include "resolve/name_cache.h"
+
+#include "base/context.h"
+#include "base/hash.h"
+#include "base/workers.h"
+
+#define LARGEST_GENERATION (32 * MIB)
+
+// Frames and symbols are both found by a u64 and a u32, with which both their records start.
+struct key {
+    u64 value;
+    u32 owner;
+};
+
+struct symbol_name {
+    u64 number;
+    u32 image;
+    struct name name;
+};
+
+struct table {
+    void **slots;
+    size_t mask, count;
+};
+
+struct generation {
+    pthread_rwlock_t lock; // for the tables
+    struct table frames, symbols;
+    _Atomic size_t size;
+    unsigned users;
+    struct arena arenas[]; // one for each worker
+};
+
+struct worker_state {
+    struct generation *generation;
+    struct arena *arena;
+    struct name_reader *reader;
+    struct text scratch;
+    VEC(struct frame_query) misses;
+    VEC(void *) new_frames, new_symbols;
+    size_t group; // where the records of the binary in hand start among the new frames
+    struct name_cache *cache;
+};
+
+struct name_cache {
+    struct context *context;
+    struct locator *locator;
+    struct naming_options options;
+    enum debug_wanted wanted;
+    size_t capacity;
+    unsigned worker_count;
+    pthread_mutex_t lock; // for `current` and the generations' users
+    struct generation *current;
+    struct worker_state workers[];
+};
+
+static const struct frame_names no_names;
+
+static ALWAYS_INLINE struct key key_at(const void *record)
+{
+    struct key key;
+    memcpy(&key.value, record, sizeof key.value);
+    memcpy(&key.owner, (const char *)record + sizeof key.value, sizeof key.owner);
+    return key;
+}
+
+static ALWAYS_INLINE void **slot_for(const struct table *table, struct key key)
+{
+    for (size_t at = hash_pair(key.value, key.owner);; at++) {
+        void **slot = &table->slots[at & table->mask];
+        if (!*slot || (key_at(*slot).value == key.value && key_at(*slot).owner == key.owner))
+            return slot;
+    }
+}
+
+// Keeps the table at most half full.
+static bool table_reserve(struct context *context, struct table *table, size_t extra)
+{
+    struct table old = *table;
+    size_t size = old.slots ? old.mask + 1 : 256;
+    while (2 * (old.count + extra) > size)
+        size *= 2;
+    if (old.slots && size == old.mask + 1)
+        return true;
+    void **slots = mem_alloc_array(context, MEMORY_SYMBOLS, size, sizeof(void *));
+    if (!slots)
+        return false;
+    memset(slots, 0, size * sizeof(void *)); // spares each fresh page a second fault
+    *table = (struct table){slots, size - 1, old.count};
+    for (size_t i = 0; old.slots && i <= old.mask; i++)
+        if (old.slots[i])
+            *slot_for(table, key_at(old.slots[i])) = old.slots[i];
+    mem_free(context, old.slots);
+    return true;
+}
+
+static bool table_add(struct context *context, struct table *table, void **records, size_t count)
+{
+    if (!table_reserve(context, table, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        void **slot = slot_for(table, key_at(records[i]));
+        table->count += !*slot;
+        *slot = records[i];
+    }
+    return true;
+}
+
+static void leave_generation(struct name_cache *cache, struct generation *generation)
+{
+    if (!generation || --generation->users)
+        return;
+    for (unsigned i = 0; i < cache->worker_count; i++)
+        arena_free(cache->context, &generation->arenas[i]);
+    mem_free(cache->context, generation->frames.slots);
+    mem_free(cache->context, generation->symbols.slots);
+    pthread_rwlock_destroy(&generation->lock);
+    mem_free(cache->context, generation);
+}
+
+static void start_generation(struct name_cache *cache)
+{
+    struct context *context = cache->context;
+    leave_generation(cache, cache->current);
+    struct generation *generation = cache->current = mem_alloc_as(
+        context, MEMORY_SYMBOLS, sizeof *generation + cache->worker_count * sizeof(struct arena));
+    if (!generation)
+        return;
+    generation->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    generation->users = 1;
+    if (!table_reserve(context, &generation->frames, 0) ||
+        !table_reserve(context, &generation->symbols, 0)) {
+        leave_generation(cache, generation);
+        cache->current = NULL;
+    }
+}
+
+static bool join_generation(struct name_cache *cache, struct worker_state *state)
+{
+    pthread_mutex_lock(&cache->lock);
+    if (cache->current && cache->current->size > cache->capacity) {
+        cache_note_eviction(cache->context);
+        start_generation(cache);
+    }
+    if ((state->generation = cache->current)) {
+        state->generation->users++;
+        state->arena = &state->generation->arenas[state - cache->workers];
+        state->arena->kind = MEMORY_SYMBOLS;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return state->generation;
+}
+
+void name_cache_release(struct name_cache *cache, unsigned worker)
+{
+    pthread_mutex_lock(&cache->lock);
+    leave_generation(cache, cache->workers[worker].generation);
+    cache->workers[worker].generation = NULL;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+struct name_cache *name_cache_create(struct locator *locator, struct context *context,
+                                     const struct naming_options *options, enum debug_wanted wanted)
+{
+    unsigned count = workers_allowed(context);
+    struct name_cache *cache =
+        mem_alloc_as(context, MEMORY_SYMBOLS, sizeof *cache + count * sizeof *cache->workers);
+    if (!cache)
+        return NULL;
+    *cache = (struct name_cache){.context = context,
+                                 .locator = locator,
+                                 .options = *options,
+                                 .wanted = wanted,
+                                 .capacity = context_share(context, 25, LARGEST_GENERATION),
+                                 .worker_count = count,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (unsigned i = 0; i < count; i++)
+        cache->workers[i] = (struct worker_state){
+            .scratch = text_empty(context), .misses.kind = MEMORY_BATCHES, .cache = cache};
+    start_generation(cache);
+    return cache;
+}
+
+void name_cache_destroy(struct name_cache *cache)
+{
+    if (!cache)
+        return;
+    for (unsigned i = 0; i < cache->worker_count; i++) {
+        struct worker_state *state = &cache->workers[i];
+        name_reader_destroy(state->reader);
+        text_free(&state->scratch);
+        vec_free(cache->context, &state->misses);
+        vec_free(cache->context, &state->new_frames);
+        vec_free(cache->context, &state->new_symbols);
+    }
+    leave_generation(cache, cache->current);
+    mem_free(cache->context, cache);
+}
+
+static ALWAYS_INLINE struct key frame_key(const struct binary *binary, u64 offset, bool is_return)
+{
+    return (struct key){offset, binary->serial << 1 | is_return};
+}
+
+static bool find_known(struct worker_state *state, const struct frame *frames, size_t count,
+                       const struct frame_names **names)
+{
+    struct generation *generation = state->generation;
+    state->misses.count = 0;
+    pthread_rwlock_rdlock(&generation->lock);
+    const struct table table = generation->frames;
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = &frames[i];
+        names[i] =
+            frame->binary
+                ? *slot_for(&table, frame_key(frame->binary, frame->offset, frame->is_return))
+                : &no_names;
+    }
+    pthread_rwlock_unlock(&generation->lock);
+    for (size_t i = 0; i < count; i++)
+        if (UNLIKELY(!names[i]) &&
+            !vec_push(state->cache->context, &state->misses, frame_query_for(&frames[i], (u32)i)))
+            return false;
+    return true;
+}
+
+// Moves the scratch text into the arena, as a name that lies `prefix` bytes into the result.
+static void *keep_scratch(struct worker_state *state, size_t prefix)
+{
+    struct text *scratch = &state->scratch;
+    char *memory =
+        arena_alloc(scratch->context, state->arena, prefix + sizeof(struct name) + scratch->length);
+    if (memory) {
+        struct name *name = (struct name *)(memory + prefix);
+        name->length = (u32)scratch->length;
+        memcpy(name->text, text_string(scratch), scratch->length);
+    }
+    scratch->length = 0;
+    return memory;
+}
+
+static struct frame_names *in_group(const struct worker_state *state, size_t index)
+{
+    return state->new_frames.items[state->group + index];
+}
+
+static void add_sources(void *argument, size_t index, const struct source_frame *frames,
+                        size_t count)
+{
+    struct worker_state *state = argument;
+    const struct name_cache *cache = state->cache;
+    struct source_names *source =
+        arena_alloc(cache->context, state->arena, sizeof *source + count * sizeof *source->frames);
+    if (!source)
+        return;
+    source->count = (u32)count;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            append_function_name(&frames[i], &cache->options, &state->scratch);
+        source->frames[i].function = i + 1 < count ? keep_scratch(state, 0) : NULL;
+        append_source_line(&frames[i], &cache->options, &state->scratch);
+        source->frames[i].line = state->scratch.length ? keep_scratch(state, 0) : NULL;
+    }
+    in_group(state, index)->source = source;
+}
+
+static const struct name *read_symbol(struct worker_state *state, const struct frame_query *query)
+{
+    append_symbol_name(state->reader, query->binary, query->symbol, &state->scratch);
+    struct symbol_name *symbol = keep_scratch(state, offsetof(struct symbol_name, name));
+    if (!symbol || !vec_push(state->cache->context, &state->new_symbols, symbol))
+        return NULL;
+    symbol->number = query->symbol;
+    symbol->image = query->binary->image->serial;
+    return &symbol->name;
+}
+
+static void add_symbols(struct worker_state *state, const struct image *image,
+                        const struct frame_query *queries, size_t count)
+{
+    struct generation *generation = state->generation;
+    pthread_rwlock_rdlock(&generation->lock);
+    for (size_t i = 0; i < count; i++) {
+        const struct symbol_name *known =
+            *slot_for(&generation->symbols, (struct key){queries[i].symbol, image->serial});
+        in_group(state, i)->symbol = known ? &known->name : NULL;
+        in_group(state, i)->symbol_offset = queries[i].symbol_offset;
+    }
+    pthread_rwlock_unlock(&generation->lock);
+    for (size_t i = 0; i < count; i++) {
+        if (in_group(state, i)->symbol || queries[i].symbol == NO_SYMBOL)
+            continue;
+        in_group(state, i)->symbol = i && queries[i].symbol == queries[i - 1].symbol
+                                         ? in_group(state, i - 1)->symbol
+                                         : read_symbol(state, &queries[i]);
+    }
+}
+
+// Gives each distinct miss an empty record, and leaves one query for each record.
+static bool create_records(struct worker_state *state, const struct frame_names **names)
+{
+    struct context *context = state->cache->context;
+    struct frame_query *queries = state->misses.items;
+    queries_sort(queries, state->misses.count);
+    struct frame_names *record = NULL;
+    for (size_t i = 0; i < state->misses.count; i++) {
+        struct key key = frame_key(queries[i].binary, queries[i].offset, queries[i].is_return);
+        if (!record || record->offset != key.value || record->key != key.owner) {
+            record = arena_alloc(context, state->arena, sizeof *record);
+            if (!record || !vec_push(context, &state->new_frames, record))
+                return false;
+            *record = (struct frame_names){.offset = key.value, .key = key.owner};
+            queries[state->new_frames.count - 1] = queries[i];
+        }
+        names[queries[i].tag] = record;
+    }
+    state->misses.count = state->new_frames.count;
+    return true;
+}
+
+static bool name_misses(struct worker_state *state, const struct frame_names **names)
+{
+    struct name_cache *cache = state->cache;
+    state->new_frames.count = state->new_symbols.count = 0;
+    if (!state->reader)
+        state->reader = name_reader_create(cache->context, cache->options.style);
+    if (!state->reader || !create_records(state, names))
+        return false;
+    for (size_t at = 0, count; at < state->misses.count; at += count) {
+        struct frame_query *queries = &state->misses.items[at];
+        count = queries_group_size(queries, state->misses.count - at);
+        state->group = at;
+        struct image *image = locator_image(cache->locator, queries->binary);
+        if (!image || !queries_find_symbols(image, queries, count, LOOKUP_REPEATED))
+            return false;
+        add_symbols(state, image, queries, count);
+        if (!queries_find_sources(image, queries, count, cache->wanted, add_sources, state))
+            return false;
+    }
+    return !context_failed(cache->context);
+}
+
+static bool publish(struct worker_state *state, size_t arena_growth)
+{
+    struct context *context = state->cache->context;
+    struct generation *generation = state->generation;
+    pthread_rwlock_wrlock(&generation->lock);
+    size_t slots_before = generation->frames.mask + generation->symbols.mask;
+    bool is_added =
+        table_add(context, &generation->frames, state->new_frames.items, state->new_frames.count) &&
+        table_add(context, &generation->symbols, state->new_symbols.items,
+                  state->new_symbols.count);
+    size_t slots_added = generation->frames.mask + generation->symbols.mask - slots_before;
+    generation->size += arena_growth + slots_added * sizeof(void *);
+    pthread_rwlock_unlock(&generation->lock);
+    return is_added;
+}
+
+bool name_cache_lookup(struct name_cache *cache, unsigned worker, const struct frame *frames,
+                       size_t count, const struct frame_names **names)
+{
+    struct worker_state *state = &cache->workers[worker];
+    if (!join_generation(cache, state) || !find_known(state, frames, count, names))
+        return false;
+    size_t size_before = state->arena->size;
+    return !state->misses.count ||
+           (name_misses(state, names) && publish(state, state->arena->size - size_before));
+}

@@ -1,0 +1,43 @@
+// The names of the frames that a streaming command has met lately, shared by its workers.
+//
+// Names are kept in generations. A full generation is replaced by an empty one, and freed when the
+// last batch that uses it is done, so memory stays bounded and no name moves while it is in use.
+#pragma once
+
+#include "resolve/naming.h"
+
+// Printable, with no NUL at the end.
+struct name {
+    u32 length;
+    char text[];
+};
+
+struct source_names {
+    u32 count; // all but the last are inlined, innermost first
+    struct {
+        const struct name *function; // null in the last
+        const struct name *line;     // null if unknown or not asked for
+    } frames[];
+};
+
+struct frame_names {
+    u64 offset; // with `key`, the frame
+    u32 key;
+    u32 symbol_offset;
+    const struct name *symbol;         // null if there is none
+    const struct source_names *source; // null if there is nothing to add to the symbol
+};
+
+struct name_cache;
+
+struct name_cache *name_cache_create(struct locator *locator, struct context *context,
+                                     const struct naming_options *options,
+                                     enum debug_wanted wanted);
+// Accepts null.
+void name_cache_destroy(struct name_cache *cache);
+
+// Sets `names[i]` for each frame. They stay valid until that worker's name_cache_release().
+MUST_CHECK bool name_cache_lookup(struct name_cache *cache, unsigned worker,
+                                  const struct frame *frames, size_t count,
+                                  const struct frame_names **names);
+void name_cache_release(struct name_cache *cache, unsigned worker);

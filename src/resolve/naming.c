@@ -1,0 +1,199 @@
+#include "resolve/naming.h"
+
+#include "base/context.h"
+#include "base/sort.h"
+#include "object/demangle.h"
+
+// The offset of the instruction that the frame stands for.
+static u64 instruction_of(const struct frame_query *query)
+{
+    return query->offset - (query->is_return && query->offset);
+}
+
+static ALWAYS_INLINE bool query_before(const struct frame_query *a, const struct frame_query *b)
+{
+    if (a->binary != b->binary)
+        return (uintptr_t)a->binary < (uintptr_t)b->binary;
+    if (instruction_of(a) != instruction_of(b))
+        return instruction_of(a) < instruction_of(b);
+    return a->is_return < b->is_return;
+}
+
+DEFINE_SORT(sort_queries, struct frame_query, query_before(a, b))
+DEFINE_SORT(sort_addresses, u64, *a < *b)
+
+void queries_sort(struct frame_query *queries, size_t count)
+{
+    sort_queries(queries, count, NULL);
+}
+
+size_t queries_group_size(const struct frame_query *queries, size_t count)
+{
+    size_t size = 1;
+    while (size < count && queries[size].binary == queries[0].binary)
+        size++;
+    return size;
+}
+
+// Sorts, which they nearly always are already, and removes repeats.
+static size_t make_ascending(u64 *addresses, size_t count)
+{
+    sort_addresses(addresses, count, NULL);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!kept || addresses[i] != addresses[kept - 1])
+            addresses[kept++] = addresses[i];
+    return kept;
+}
+
+// The address is known to be there, and near `*hint`.
+static size_t position_of(const u64 *addresses, u64 address, size_t *hint)
+{
+    while (addresses[*hint] < address)
+        ++*hint;
+    while (addresses[*hint] > address)
+        --*hint;
+    return *hint;
+}
+
+// A return address belongs to the function that made the call, even if that was its last
+// instruction. If no function made one, it was planted, as a signal trampoline's is. The kernel's
+// chains mix interrupted and return addresses, so there the address itself comes first.
+static void choose_symbols(const struct image *image, struct frame_query *queries, size_t count,
+                           const u64 *addresses, const struct symbol_hit *hits)
+{
+    size_t hint = 0;
+    for (struct frame_query *query = queries; query < queries + count; query++) {
+        u64 address = query->offset + image->bias;
+        const struct symbol_hit *call =
+            &hits[position_of(addresses, instruction_of(query) + image->bias, &hint)];
+        const struct symbol_hit *exact = &hits[position_of(addresses, address, &hint)];
+        const struct symbol_hit *hit =
+            call->number == NO_SYMBOL || (image->is_kernel_code && exact->number != NO_SYMBOL)
+                ? exact
+                : call;
+        query->symbol = hit->number;
+        query->symbol_offset = (u32)(address - hit->start);
+    }
+}
+
+bool queries_find_symbols(struct image *image, struct frame_query *queries, size_t count,
+                          enum lookup_pattern pattern)
+{
+    struct context *context = image->context;
+    if (queries[0].binary->identity.kind == BINARY_KERNEL_SYMBOL) {
+        for (size_t i = 0; i < count; i++) {
+            queries[i].symbol = 0;
+            queries[i].symbol_offset = (u32)queries[i].offset;
+        }
+        return true;
+    }
+    struct symbols *symbols = image_symbols(image);
+    u64 *addresses =
+        symbols ? mem_resize(context, MEMORY_SYMBOLS, NULL, 2 * count * sizeof(u64)) : NULL;
+    if (!addresses)
+        return !context_failed(context);
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        u64 instruction = instruction_of(&queries[i]) + image->bias;
+        if (total < 2 ||
+            (instruction != addresses[total - 1] && instruction != addresses[total - 2]))
+            addresses[total++] = instruction;
+        if (queries[i].is_return)
+            addresses[total++] = queries[i].offset + image->bias;
+    }
+    total = make_ascending(addresses, total);
+    struct symbol_hit *hits = mem_resize(context, MEMORY_SYMBOLS, NULL, total * sizeof *hits);
+    if (hits && symbols_lookup(symbols, addresses, total, pattern, hits))
+        choose_symbols(image, queries, count, addresses, hits);
+    mem_free(context, hits);
+    mem_free(context, addresses);
+    return !context_failed(context);
+}
+
+struct located_query {
+    u64 address;
+    size_t index;
+};
+
+struct source_search {
+    const struct located_query *located;
+    const size_t *firsts; // for each address, where its queries start; one more for the end
+    debug_info_visitor *visit;
+    void *argument;
+};
+
+DEFINE_SORT(sort_located, struct located_query, a->address < b->address)
+
+static void visit_address(void *argument, size_t index, const struct source_frame *frames,
+                          size_t frame_count)
+{
+    const struct source_search *search = argument;
+    for (size_t i = search->firsts[index]; i < search->firsts[index + 1]; i++)
+        search->visit(search->argument, search->located[i].index, frames, frame_count);
+}
+
+bool queries_find_sources(struct image *image, const struct frame_query *queries, size_t count,
+                          enum debug_wanted wanted, debug_info_visitor *visit, void *argument)
+{
+    struct context *context = image->context;
+    if (!image->debug_info || !wanted)
+        return true;
+    struct located_query *located = mem_alloc_array(context, MEMORY_DEBUG, count, sizeof *located);
+    u64 *addresses = mem_alloc_array(context, MEMORY_DEBUG, count, sizeof *addresses);
+    size_t *firsts = mem_alloc_array(context, MEMORY_DEBUG, count + 1, sizeof *firsts);
+    size_t located_count = 0, address_count = 0;
+    if (located && addresses && firsts) {
+        for (size_t i = 0; i < count; i++) {
+            bool starts_symbol = queries[i].symbol != NO_SYMBOL && !queries[i].symbol_offset;
+            u64 offset = starts_symbol ? queries[i].offset : instruction_of(&queries[i]);
+            located[located_count].index = i;
+            located_count += image_link_address(image, offset, &located[located_count].address);
+        }
+        sort_located(located, located_count, NULL);
+        for (size_t i = 0; i < located_count; i++) {
+            if (i && located[i].address == located[i - 1].address)
+                continue;
+            firsts[address_count] = i;
+            addresses[address_count++] = located[i].address;
+        }
+        firsts[address_count] = located_count;
+    }
+    struct source_search search = {located, firsts, visit, argument};
+    bool is_done =
+        !context_failed(context) && debug_info_lookup(image->debug_info, addresses, address_count,
+                                                      wanted, visit_address, &search);
+    mem_free(context, located);
+    mem_free(context, addresses);
+    mem_free(context, firsts);
+    return is_done;
+}
+
+void append_symbol_name(struct name_reader *reader, const struct binary *binary, u32 symbol,
+                        struct text *text)
+{
+    if (binary->identity.kind == BINARY_KERNEL_SYMBOL)
+        text_add(text, binary->shown_path);
+    else
+        name_reader_append(reader, binary->image->symbols, symbol, text);
+}
+
+void append_function_name(const struct source_frame *frame, const struct naming_options *options,
+                          struct text *text)
+{
+    SCOPED_TEXT demangled = text_empty(text->context);
+    if (demangle(frame->function, options->style, &demangled))
+        text_add_printable(text, demangled.bytes, demangled.length);
+    else
+        text_add_printable(text, frame->function, strlen(frame->function));
+}
+
+void append_source_line(const struct source_frame *frame, const struct naming_options *options,
+                        struct text *text)
+{
+    if (!frame->path)
+        return;
+    const char *path = options->shows_full_paths ? frame->path : base_name(frame->path);
+    text_add_printable(text, path, strlen(path));
+    text_format(text, ":%u", frame->line);
+}

@@ -1,0 +1,51 @@
+// Finds the symbols, inlined functions and source lines of frames, many at a time and binary by
+// binary, so that each table is read once however many frames ask for it.
+#pragma once
+
+#include "machine/image.h"
+#include "resolve/frames.h"
+
+struct naming_options {
+    enum name_style style;
+    bool shows_inlines;
+    bool shows_full_paths; // of source files
+};
+
+struct frame_query {
+    struct binary *binary; // not null
+    u64 offset;
+    u32 tag; // the caller's
+    bool is_return;
+    // The answer.
+    u32 symbol; // or NO_SYMBOL
+    u32 symbol_offset;
+};
+
+static inline struct frame_query frame_query_for(const struct frame *frame, u32 tag)
+{
+    return (struct frame_query){frame->binary, frame->offset, tag, frame->is_return, NO_SYMBOL};
+}
+
+// Puts each binary's queries together, in the order that the functions below need.
+void queries_sort(struct frame_query *queries, size_t count);
+
+// How many queries, from the first on, are of one binary.
+size_t queries_group_size(const struct frame_query *queries, size_t count);
+
+// Answers the queries of one binary. Any thread may call it.
+MUST_CHECK bool queries_find_symbols(struct image *image, struct frame_query *queries, size_t count,
+                                     enum lookup_pattern pattern);
+
+// Then visits those that have debug data; `index` counts within `queries`.
+MUST_CHECK bool queries_find_sources(struct image *image, const struct frame_query *queries,
+                                     size_t count, enum debug_wanted wanted,
+                                     debug_info_visitor *visit, void *argument);
+
+// These append printable text.
+void append_symbol_name(struct name_reader *reader, const struct binary *binary, u32 symbol,
+                        struct text *text);
+void append_function_name(const struct source_frame *frame, const struct naming_options *options,
+                          struct text *text);
+// "FILE:LINE", or nothing if that is unknown.
+void append_source_line(const struct source_frame *frame, const struct naming_options *options,
+                        struct text *text);

@@ -1,0 +1,52 @@
+// Runs a consumer over a recording's samples, on several threads.
+//
+// Each worker in turn has the sequencer fill its batch, processes the batch alongside the others,
+// and delivers the result when every earlier batch has been delivered. No worker waits for memory
+// or for a later batch, so the pipeline cannot deadlock, and one worker is enough.
+#pragma once
+
+#include "resolve/filter.h"
+#include "resolve/frames.h"
+#include "resolve/naming.h"
+#include "resolve/sequencer.h"
+
+// What every analysis of a recording is told.
+struct analysis_options {
+    struct search_options search;
+    struct filter_options filter;
+    struct walk_options walk;
+    struct naming_options naming;
+    bool ignores_traces;
+    // May be null. It is called from one thread at a time; `total` is 0 if unknown.
+    void (*progress)(void *argument, u64 done, u64 total);
+    void *progress_argument;
+};
+
+struct pipeline;
+
+struct worker {
+    struct pipeline *pipeline;
+    unsigned index; // below workers_allowed()
+    struct batch batch;
+    struct walker walker;
+};
+
+struct consumer {
+    struct sequencer_options sequencing;
+    // Handles the worker's batch. What it does after worker_take_turn() is done in batch order, by
+    // one thread at a time.
+    void (*process)(void *argument, struct worker *worker);
+    void *argument;
+};
+
+// Waits until every earlier batch is done with. It may be called again. False if the context
+// failed.
+MUST_CHECK bool worker_take_turn(struct worker *worker);
+bool worker_has_turn(const struct worker *worker);
+// Lets the next batch have its turn before `process` returns.
+void worker_end_turn(struct worker *worker);
+
+// `totals` may be null.
+MUST_CHECK bool pipeline_run(struct recording *recording, struct machine *machine,
+                             const struct analysis_options *options,
+                             const struct consumer *consumer, struct sequencer_totals *totals);

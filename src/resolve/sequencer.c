@@ -1,0 +1,369 @@
+#include "resolve/sequencer.h"
+
+#include "base/context.h"
+#include "base/hash.h"
+#include "perfdata/reader.h"
+#include "resolve/deferred.h"
+
+#include <inttypes.h>
+
+// A batch's frames and text should fit in a core's cache. Stack dumps yield few frames for their
+// size, so they count for less.
+#define LARGEST_BATCH (96 * KIB)
+#define STACK_DUMP_DISCOUNT 4
+
+// The last total of a counter that samples read.
+struct counter {
+    u64 id, total;
+    s32 tid;
+};
+
+struct sequencer {
+    struct context *context;
+    struct recording *recording;
+    struct machine *machine;
+    struct sequencer_options options;
+    struct reader *reader;
+    size_t batch_size;
+    u64 batch_count;
+    bool has_read_all;
+
+    // A thread's view serves until the batch ends or the machine changes; then the tag changes.
+    u64 view_tag;
+    struct thread *last_thread;
+
+    struct deferred_samples deferred;
+    VEC(struct counter) counters;
+    struct id_table counter_index;
+
+    struct sequencer_totals totals;
+    u64 malformed, of_unknown_event, of_guests, trace_chunks;
+};
+
+struct sequencer *sequencer_create(struct recording *recording, struct machine *machine,
+                                   struct sequencer_options options)
+{
+    struct context *context = recording->context;
+    struct sequencer *sequencer = mem_alloc(context, sizeof *sequencer);
+    if (!sequencer)
+        return NULL;
+    *sequencer = (struct sequencer){.context = context,
+                                    .recording = recording,
+                                    .machine = machine,
+                                    .options = options,
+                                    .reader = reader_create(recording),
+                                    .batch_size = MIN(context->budget.limit / 128, LARGEST_BATCH)};
+    if (recording_sample_fields(recording) & SAMPLE_STACK_USER)
+        sequencer->batch_size *= STACK_DUMP_DISCOUNT;
+    deferred_init(&sequencer->deferred, context);
+    if (sequencer->reader)
+        return sequencer;
+    sequencer_destroy(sequencer);
+    return NULL;
+}
+
+void sequencer_destroy(struct sequencer *sequencer)
+{
+    if (!sequencer)
+        return;
+    reader_destroy(sequencer->reader);
+    deferred_free(&sequencer->deferred);
+    vec_free(sequencer->context, &sequencer->counters);
+    id_table_free(sequencer->context, &sequencer->counter_index);
+    mem_free(sequencer->context, sequencer);
+}
+
+static void empty_batch(struct sequencer *sequencer, struct batch *batch)
+{
+    struct map_pool *pool = &sequencer->machine->pool;
+    vec_for_each (view, &batch->views) {
+        maps_release(pool, view->maps);
+        maps_release(pool, view->maps_before_exec);
+        maps_release(pool, view->kernel_maps);
+    }
+    arena_free(sequencer->context, &batch->names);
+    batch->views.count = batch->items.count = batch->bytes.length = 0;
+}
+
+void sequencer_free_batch(struct sequencer *sequencer, struct batch *batch)
+{
+    empty_batch(sequencer, batch);
+    vec_free(sequencer->context, &batch->views);
+    vec_free(sequencer->context, &batch->items);
+    if (batch->bytes.context)
+        text_free(&batch->bytes);
+}
+
+static void note_change(struct sequencer *sequencer)
+{
+    sequencer->view_tag++;
+    sequencer->last_thread = NULL;
+}
+
+static bool add_view(struct sequencer *sequencer, struct batch *batch, struct thread *thread)
+{
+    struct context *context = sequencer->context;
+    bool keeps = sequencer->options.keeps_threads ||
+                 (sequencer->options.keeps_unnamed_threads && !thread->is_named);
+    size_t length = strlen(thread->name);
+    const char *name = arena_copy_text(context, &batch->names, thread->name, length);
+    if (!name || !vec_reserve(context, &batch->views, 1) ||
+        (keeps && !thread_keep(&sequencer->machine->threads, thread)))
+        return false;
+    thread->user_tag = sequencer->view_tag;
+    thread->user_value = batch->views.count;
+    batch->views.items[batch->views.count++] = (struct task_view){
+        .maps = maps_retain(thread->process->maps),
+        .maps_before_exec = maps_retain(thread->process->maps_before_exec),
+        .kernel_maps = maps_retain(sequencer->machine->kernel_maps),
+        .name = name,
+        .name_length = (u32)length,
+        .pid = thread->pid,
+        .tid = thread->tid,
+        .is_named = thread->is_named,
+        .thread = keeps ? thread : NULL,
+    };
+    return true;
+}
+
+// Copies the record into the batch, and fills in an item for it. Null if the context failed.
+static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, struct batch *batch,
+                                                 const struct record *record, s32 pid, s32 tid)
+{
+    struct thread *thread = sequencer->last_thread;
+    if (!thread || thread->tid != tid)
+        sequencer->last_thread = thread = thread_set_get(&sequencer->machine->threads, pid, tid);
+    char *room = text_reserve(&batch->bytes, record->size);
+    if (UNLIKELY(!thread || !room || !vec_reserve(sequencer->context, &batch->items, 1)) ||
+        (thread->user_tag != sequencer->view_tag && !add_view(sequencer, batch, thread)))
+        return NULL;
+    struct batch_item *item = &batch->items.items[batch->items.count++];
+    *item = (struct batch_item){.layout = record->event,
+                                .event = record->event,
+                                .sample_number = sequencer->machine->sample_count,
+                                .offset = (u32)batch->bytes.length,
+                                .size = record->size,
+                                .type = record->type,
+                                .view = (u32)thread->user_value,
+                                .misc = record->misc};
+    memcpy(room, record->bytes, record->size);
+    batch->bytes.length += record->size;
+    return item;
+}
+
+// How much the counter has grown since it was last read.
+static u64 counter_growth(struct sequencer *sequencer, u64 id, s32 tid, u64 total)
+{
+    u32 hash = hash_pair(id, (u32)tid);
+    id_table_for_each_match (at, &sequencer->counter_index, hash) {
+        struct counter *counter = &sequencer->counters.items[at];
+        if (counter->id == id && counter->tid == tid) {
+            // A total falls only when a new thread has the tid of an old one.
+            u64 growth = total >= counter->total ? total - counter->total : total;
+            counter->total = total;
+            return growth;
+        }
+    }
+    bool is_added =
+        vec_push(sequencer->context, &sequencer->counters, (struct counter){id, total, tid}) &&
+        id_table_add(sequencer->context, &sequencer->counter_index, hash,
+                     (u32)sequencer->counters.count - 1);
+    return is_added ? total : 0;
+}
+
+// Replaces the batch's last item by one for each counter in the sample that has grown.
+static void spread_over_counters(struct sequencer *sequencer, struct batch *batch,
+                                 const struct record *record)
+{
+    struct batch_item item = batch->items.items[--batch->items.count];
+    struct sample sample;
+    if (!sample_parse(record, &sample)) {
+        sequencer->malformed++;
+        return;
+    }
+    s32 tid = attr_has(&record->event->attr, ATTR_INHERIT) ? sample.stamp.tid : -1;
+    struct counter_reader reader = sample_counters(&sample);
+    for (u64 id, total; counter_reader_next(&reader, &id, &total);) {
+        item.event = id ? event_list_find(&sequencer->recording->events, id) : record->event;
+        if (!item.event)
+            sequencer->of_unknown_event++;
+        else if ((item.period = counter_growth(sequencer, id, tid, total)) &&
+                 !vec_push(sequencer->context, &batch->items, item))
+            return;
+    }
+}
+
+static ALWAYS_INLINE void add_sample(struct sequencer *sequencer, struct batch *batch,
+                                     const struct record *record, u32 deferred_offset,
+                                     u32 deferred_size)
+{
+    struct stamp stamp = record_stamp(record);
+    struct batch_item *item = add_item(sequencer, batch, record, stamp.pid, stamp.tid);
+    if (UNLIKELY(!item))
+        return;
+    item->deferred_offset = deferred_offset;
+    item->deferred_size = deferred_size;
+    sequencer->machine->sample_count++;
+    struct process *process = sequencer->last_thread->process;
+    if (UNLIKELY(process->maps_before_exec) && record_mode(record) == MODE_USER) {
+        maps_release(&sequencer->machine->pool, process->maps_before_exec);
+        process->maps_before_exec = NULL;
+        note_change(sequencer);
+    }
+    if (UNLIKELY(event_samples(record->event, SAMPLE_READ)))
+        spread_over_counters(sequencer, batch, record);
+}
+
+static bool hold_if_deferred(struct sequencer *sequencer, const struct record *record)
+{
+    struct sample sample;
+    u64 cookie;
+    return sample_parse(record, &sample) && sample_is_deferred(&sample, &cookie) &&
+           deferred_hold(&sequencer->deferred, record, sample.stamp.tid, cookie);
+}
+
+static ALWAYS_INLINE void take_sample(struct sequencer *sequencer, struct batch *batch,
+                                      const struct record *record)
+{
+    if (UNLIKELY(!record->event))
+        sequencer->of_unknown_event++;
+    else if (UNLIKELY(record_mode(record) == MODE_GUEST_KERNEL ||
+                      record_mode(record) == MODE_GUEST_USER))
+        sequencer->of_guests++;
+    else if (LIKELY(!attr_has(&record->event->attr, ATTR_DEFER_CALLCHAIN)) ||
+             !hold_if_deferred(sequencer, record))
+        add_sample(sequencer, batch, record, 0, 0);
+}
+
+// Releases the thread's held samples. Those with another cookie go without their user frames.
+static void release_deferred(struct sequencer *sequencer, struct batch *batch, s32 tid, u64 cookie,
+                             struct cursor chain)
+{
+    u32 offset = (u32)batch->bytes.length, size = (u32)cursor_left(&chain);
+    text_append(&batch->bytes, chain.at, size);
+    for (struct held_sample *held; (held = deferred_take(&sequencer->deferred, tid));) {
+        add_sample(sequencer, batch, &held->record, offset, held->cookie == cookie ? size : 0);
+        mem_free(sequencer->context, held);
+    }
+}
+
+static void take_deferred_chain(struct sequencer *sequencer, struct batch *batch,
+                                const struct record *record)
+{
+    struct cursor body = record_body(record);
+    u64 cookie = cursor_u64(&body), count = cursor_u64(&body);
+    struct cursor chain = cursor_take_array(&body, count, sizeof(u64));
+    release_deferred(sequencer, batch, record_stamp(record).tid, cookie, chain);
+}
+
+// A record about a task is shown under that task's name, rather than under the one that caused it.
+static void show_record(struct sequencer *sequencer, struct batch *batch,
+                        const struct record *record)
+{
+    struct stamp stamp = record_stamp(record);
+    struct cursor body = record_body(record);
+    bool is_task = record->type == RECORD_FORK || record->type == RECORD_EXIT;
+    if (is_task || record->type == RECORD_MMAP || record->type == RECORD_MMAP2 ||
+        record->type == RECORD_COMM) {
+        stamp.pid = (s32)cursor_u32(&body);
+        cursor_skip(&body, is_task ? sizeof(u32) : 0);
+        stamp.tid = (s32)cursor_u32(&body);
+    }
+    add_item(sequencer, batch, record, stamp.pid, stamp.tid);
+}
+
+static void take_other(struct sequencer *sequencer, struct batch *batch,
+                       const struct record *record)
+{
+    switch (record->type) {
+    case RECORD_CALLCHAIN_DEFERRED:
+        take_deferred_chain(sequencer, batch, record);
+        return;
+    case RECORD_LOST:
+        sequencer->totals.lost_records += lost_record_count(record);
+        break;
+    case RECORD_LOST_SAMPLES:
+        if (!(record->misc & MISC_LOST_BY_FILTER))
+            sequencer->totals.lost_samples += lost_record_count(record);
+        break;
+    case RECORD_AUXTRACE:
+        sequencer->trace_chunks++;
+        break;
+    case RECORD_FINISHED_ROUND:
+        if (sequencer->options.shows_rounds)
+            add_item(sequencer, batch, record, 0, 0);
+        break;
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
+        break; // frequent, and they change nothing
+    default:
+        note_change(sequencer);
+        sequencer->malformed += !machine_apply(sequencer->machine, record);
+    }
+    if (record->type < RECORD_FIRST_SYNTHETIC &&
+        sequencer->options.shown_records >> record->type & 1)
+        show_record(sequencer, batch, record);
+}
+
+bool sequencer_fill(struct sequencer *sequencer, struct batch *batch)
+{
+    struct context *context = sequencer->context;
+    empty_batch(sequencer, batch);
+    batch->bytes.context = context;
+    batch->bytes.kind = batch->items.kind = batch->views.kind = batch->names.kind = MEMORY_BATCHES;
+    batch->swap = sequencer->recording->swap;
+    note_change(sequencer);
+    cache_age(context);
+    while (!sequencer->has_read_all && batch->bytes.length < sequencer->batch_size &&
+           !context_failed(context)) {
+        const struct record *record = reader_next(sequencer->reader);
+        if (UNLIKELY(!record)) {
+            sequencer->has_read_all = true;
+        } else if (LIKELY(record->type == RECORD_SAMPLE)) {
+            take_sample(sequencer, batch, record);
+        } else {
+            take_other(sequencer, batch, record);
+            if (record->type == RECORD_FINISHED_ROUND && batch->items.count &&
+                reader_would_wait(sequencer->reader))
+                break; // a live stream's output should not wait for a full batch
+        }
+    }
+    for (struct held_sample *held; sequencer->has_read_all &&
+                                   batch->bytes.length < sequencer->batch_size &&
+                                   (held = deferred_take_any(&sequencer->deferred));) {
+        add_sample(sequencer, batch, &held->record, 0, 0);
+        mem_free(context, held);
+    }
+    if (!batch->bytes.length || context_failed(context))
+        return false;
+    batch->number = sequencer->batch_count++;
+    return true;
+}
+
+void sequencer_progress(const struct sequencer *sequencer, u64 *done, u64 *total)
+{
+    reader_progress(sequencer->reader, done, total);
+}
+
+static void warn_of(const struct sequencer *sequencer, u64 count, const char *what)
+{
+    if (count)
+        context_warn(sequencer->context, "%s: %" PRIu64 " %s", sequencer->recording->name, count,
+                     what);
+}
+
+struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malformed_samples)
+{
+    struct sequencer_totals *totals = &sequencer->totals;
+    totals->samples = sequencer->machine->sample_count;
+    warn_of(sequencer, sequencer->malformed + malformed_samples, "damaged records were skipped");
+    warn_of(sequencer, sequencer->of_unknown_event,
+            "samples of events that it does not describe were skipped");
+    warn_of(sequencer, sequencer->of_guests, "samples of virtual machines were skipped");
+    warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
+            "pieces of hardware trace were not decoded (--no-itrace silences this)");
+    // The recorder's closing totals repeat what the kernel reported along the way.
+    warn_of(sequencer, MAX(totals->lost_records, totals->lost_samples),
+            "records were lost while recording; a larger `perf record -m` or a lower rate helps");
+    return *totals;
+}
