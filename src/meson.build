@@ -3,6 +3,9 @@ sources = []
 subdir('base')
 subdir('perfdata')
 subdir('object')
+subdir('machine')
+subdir('resolve')
+subdir('analysis')
 subdir('output')
 
 core_library = static_library(

@@ -6,9 +6,7 @@
 #include <assert.h>
 
 const struct command *const commands[] = {
-    &help_command,
-    &version_command,
-    NULL,
+    &report_command, &script_command, &help_command, &version_command, NULL,
 };
 
 const struct command *command_find(const char *name)

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'analysis.c',
   'cli.c',
   'command.c',
   'global_options.c',
@@ -9,7 +10,9 @@ cli_sources = files(
   'passthrough.c',
   'perf_flags.c',
   'progress.c',
+  'report.c',
   'resources.c',
+  'script.c',
   'session.c',
   'size.c',
   'system.c',

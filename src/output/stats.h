@@ -6,7 +6,7 @@
 #include "perfdata/recording.h"
 
 // Scans the whole recording, and flushes the output.
-MUST_CHECK bool stats_write(struct recording *recording, struct output *output);
+bool stats_write(struct recording *recording, struct output *output);
 
 // perf's name for a record type, such as "MMAP2". Null for an unknown type.
 const char *record_type_name(u32 type);

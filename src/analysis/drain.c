@@ -1,0 +1,308 @@
+// Turns raw stacks into stacks of places: each distinct frame is named and packed once, and a
+// stack's key is its frames' bytes one after another.
+#include "analysis/raw_stacks.h"
+#include "base/context.h"
+#include "base/workers.h"
+
+#define SOURCE_DETAILS (DETAIL_LINE | DETAIL_FILE)
+
+// A function at a frame, as strings. The last of a frame's is the real one, and has no name here.
+struct source_ids {
+    u32 function, line;
+};
+
+struct named_frame {
+    u32 first_source, source_count;
+    u32 packed_at, packed_size;
+    u32 parent;     // as in circumstances
+    bool is_hidden; // an ip that the filters on code reject
+};
+
+struct drainer {
+    const struct drain *drain;
+    struct context *context;
+    struct places *places;
+    struct raw_stacks *raw;
+    bool needs_symbols;
+    enum debug_wanted wanted;
+
+    VEC(struct frame_query) queries;
+    struct named_frame *named; // one for each raw frame
+    struct text packed;
+
+    pthread_mutex_t lock; // for the rest, and for the places' strings
+    size_t next_query;
+    VEC(struct source_ids) sources;
+    struct text scratch;
+};
+
+struct source_visit {
+    struct drainer *drainer;
+    const struct frame_query *queries;
+};
+
+static u32 intern_scratch(struct drainer *drainer)
+{
+    size_t length = drainer->scratch.length;
+    drainer->scratch.length = 0;
+    return length ? string_table_add(drainer->context, &drainer->places->strings,
+                                     drainer->scratch.bytes, length)
+                  : NO_ID;
+}
+
+static void add_sources(void *argument, size_t index, const struct source_frame *frames,
+                        size_t count)
+{
+    const struct source_visit *visit = argument;
+    struct drainer *drainer = visit->drainer;
+    struct named_frame *named = &drainer->named[visit->queries[index].tag];
+    pthread_mutex_lock(&drainer->lock);
+    named->first_source = (u32)drainer->sources.count;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            append_function_name(&frames[i], drainer->drain->naming, &drainer->scratch);
+        struct source_ids source = {.function = intern_scratch(drainer)};
+        append_source_line(&frames[i], drainer->drain->naming, &drainer->scratch);
+        source.line = intern_scratch(drainer) + 1;
+        named->source_count += vec_push(drainer->context, &drainer->sources, source);
+    }
+    pthread_mutex_unlock(&drainer->lock);
+}
+
+static void answer_queries(void *argument)
+{
+    struct drainer *drainer = argument;
+    for (;;) {
+        pthread_mutex_lock(&drainer->lock);
+        size_t left = drainer->queries.count - drainer->next_query;
+        struct frame_query *queries = left ? &drainer->queries.items[drainer->next_query] : NULL;
+        size_t count = left ? queries_group_size(queries, left) : 0;
+        drainer->next_query += count;
+        pthread_mutex_unlock(&drainer->lock);
+        struct image *image =
+            count ? locator_image(drainer->drain->profile->machine->locator, queries->binary)
+                  : NULL;
+        if (!image || !queries_find_symbols(image, queries, count, drainer->drain->pattern) ||
+            !queries_find_sources(image, queries, count, drainer->wanted, add_sources,
+                                  &(struct source_visit){drainer, queries}))
+            return;
+    }
+}
+
+static u32 origin_of(struct drainer *drainer, const struct frame *frame, bool is_named)
+{
+    struct binary *binary = frame->binary;
+    u32 mode = frame->mode & ~IP_FRAME;
+    const char *name = !binary                                ? "[unknown]"
+                       : drainer->drain->options->shows_paths ? binary->shown_path
+                                                              : binary->shown_name;
+    struct origin origin = {
+        .binary = binary,
+        .image = is_named && binary ? binary->image : NULL,
+        .name = string_table_add(drainer->context, &drainer->places->strings, name, strlen(name)),
+        .level = (char)(mode == MODE_USER     ? '.'
+                        : mode == MODE_KERNEL ? 'k'
+                                              : 'H'),
+    };
+    return places_add_origin(drainer->places, origin);
+}
+
+// Drops what the details do not tell apart.
+static void add_place(struct drainer *drainer, struct place place, unsigned details)
+{
+    if (!(details & NAMED_DETAILS))
+        place.value = 0;
+    if (!(details & SOURCE_DETAILS))
+        place.line = 0;
+    if (!(details & DETAIL_OFFSET) && (place.line || !(details & DETAIL_LINE)))
+        place.offset = 0;
+    if (!(details & DETAIL_START))
+        place.start = 0;
+    char *room = text_reserve(&drainer->packed, LARGEST_PACKED_PLACE);
+    if (room)
+        text_commit(&drainer->packed, (char *)pack_place((u8 *)room, &place));
+}
+
+static void add_chain_places(struct drainer *drainer, struct place place,
+                             const struct named_frame *named)
+{
+    const struct profile_options *options = drainer->drain->options;
+    u32 count = place.kind == PLACE_SYMBOL ? named->source_count : MIN(named->source_count, 1U);
+    if (!count)
+        add_place(drainer, place, options->chain_details);
+    for (u32 i = 0; i < count; i++) {
+        u32 depth = options->starts_with_callers ? count - 1 - i : i;
+        struct source_ids source = drainer->sources.items[named->first_source + depth];
+        struct place level = place;
+        level.line = source.line;
+        if (depth + 1 < count) {
+            level.kind = PLACE_INLINED;
+            level.value = source.function;
+        }
+        add_place(drainer, level, options->chain_details);
+    }
+}
+
+static bool passes_filters(struct drainer *drainer, const struct frame *frame,
+                           const struct place *place)
+{
+    const struct filter *filter = &drainer->drain->profile->filter;
+    const struct binary *binary = frame->binary;
+    if (filter->dsos.strings.count &&
+        !(binary && filter_passes_dso(filter, binary->shown_name, binary->shown_path)))
+        return false;
+    if (!filter->symbols.strings.count)
+        return true;
+    const char *name =
+        place->kind == PLACE_SYMBOL ? place_name(drainer->places, place, true) : NULL;
+    return filter_passes_symbol(filter, name, name ? strlen(name) : 0, frame->offset);
+}
+
+static u32 as_parent(struct drainer *drainer, const struct place *place)
+{
+    if (!drainer->drain->parent || place->kind != PLACE_SYMBOL)
+        return 0;
+    const char *name = place_name(drainer->places, place, true);
+    return regexec(drainer->drain->parent, name, 0, NULL, 0) == 0
+               ? string_table_add(drainer->context, &drainer->places->strings, name, strlen(name)) +
+                     1
+               : 0;
+}
+
+// As in perf, an ip with no symbol is shown by its offset in the file, and a caller by its address.
+static void pack_frame(struct drainer *drainer, const struct frame_query *query, u32 origin)
+{
+    const struct frame *frame = &drainer->raw->frames.items[query->tag];
+    struct named_frame *named = &drainer->named[query->tag];
+    bool is_ip = frame->mode & IP_FRAME;
+    struct place place = {origin, PLACE_ADDRESS, is_ip ? frame->offset : frame->address,
+                          .offset = frame->offset};
+    if (query->symbol != NO_SYMBOL)
+        place = (struct place){origin, PLACE_SYMBOL, query->symbol, .offset = query->symbol_offset,
+                               .start = frame->offset - query->symbol_offset};
+    named->packed_at = (u32)drainer->packed.length;
+    if (is_ip) {
+        named->is_hidden = !passes_filters(drainer, frame, &place);
+        place.line = named->source_count ? drainer->sources.items[named->first_source].line : 0;
+        add_place(drainer, place, drainer->drain->options->details);
+    } else {
+        named->parent = as_parent(drainer, &place);
+        add_chain_places(drainer, place, named);
+    }
+    named->packed_size = (u32)drainer->packed.length - named->packed_at;
+}
+
+static bool pack_frames(struct drainer *drainer)
+{
+    const struct frame *frames = drainer->raw->frames.items, *previous = NULL;
+    u32 origins[2]; // of the binary in hand, without and with a symbol
+    vec_for_each (query, &drainer->queries) {
+        const struct frame *frame = &frames[query->tag];
+        if (!previous || previous->binary != frame->binary ||
+            (previous->mode ^ frame->mode) & ~IP_FRAME)
+            origins[0] = origins[1] = NO_ID;
+        previous = frame;
+        bool is_named = query->symbol != NO_SYMBOL;
+        if (origins[is_named] == NO_ID &&
+            (origins[is_named] = origin_of(drainer, frame, is_named)) == NO_ID)
+            return false;
+        pack_frame(drainer, query, origins[is_named]);
+    }
+    return !context_failed(drainer->context);
+}
+
+static bool name_frames(struct drainer *drainer)
+{
+    size_t count = drainer->raw->frames.count;
+    drainer->named =
+        mem_alloc_array(drainer->context, MEMORY_TABLES, count, sizeof *drainer->named);
+    if (!drainer->named || !vec_reserve(drainer->context, &drainer->queries, count))
+        return false;
+    for (u32 i = 0; i < count; i++)
+        drainer->queries.items[i] = frame_query_for(&drainer->raw->frames.items[i], i);
+    queries_sort(drainer->queries.items, drainer->queries.count = count);
+    while (drainer->next_query < count && !drainer->queries.items[drainer->next_query].binary)
+        drainer->next_query++;
+    if (drainer->needs_symbols)
+        workers_run(drainer->context, drainer->drain->may_start_threads ? 1 + count / 256 : 1,
+                    answer_queries, drainer);
+    return !context_failed(drainer->context) && pack_frames(drainer);
+}
+
+// The `index`th frame of the chain, in the order of the report.
+static const struct named_frame *chain_frame(const struct drainer *drainer,
+                                             const struct raw_stack *stack, u32 index)
+{
+    u32 place = drainer->drain->options->starts_with_callers ? stack->count - 1 - index : 1 + index;
+    return &drainer->named[drainer->raw->frame_ids.items[stack->first + place]];
+}
+
+static void append_packed(const struct drainer *drainer, const struct named_frame *frame,
+                          struct text *key)
+{
+    text_append(key, drainer->packed.bytes + frame->packed_at, frame->packed_size);
+}
+
+static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct text *key)
+{
+    struct profile *profile = drainer->drain->profile;
+    const struct profile_options *options = drainer->drain->options;
+    const struct named_frame *ip = &drainer->named[drainer->raw->frame_ids.items[stack->first]];
+    for (u32 i = 0; drainer->drain->parent && i + 1 < stack->count && !stack->circumstances.parent;
+         i++)
+        stack->circumstances.parent = chain_frame(drainer, stack, i)->parent;
+    if (ip->is_hidden || (options->requires_parent && !stack->circumstances.parent))
+        return true;
+
+    u8 head[LARGEST_PACKED_CIRCUMSTANCES];
+    key->length = 0;
+    text_append(key, head, (size_t)(pack_circumstances(head, &stack->circumstances) - head));
+    append_packed(drainer, ip, key);
+    for (u32 i = 0; options->chain_details && i + 1 < stack->count; i++)
+        append_packed(drainer, chain_frame(drainer, stack, i), key);
+    u64 *values = context_failed(drainer->context)
+                      ? NULL
+                      : tally_values(profile->stacks, key->bytes, key->length);
+    if (!values)
+        return false;
+    values[0] += stack->sums.period;
+    values[1] += stack->sums.count;
+    struct sums *shown = &profile->totals.items[stack->circumstances.event].shown;
+    shown->period += stack->sums.period;
+    shown->count += stack->sums.count;
+    return tally_settle(profile->stacks);
+}
+
+bool raw_stacks_drain(struct raw_stacks *raw, const struct drain *drain)
+{
+    struct context *context = drain->profile->context;
+    unsigned chain_details = drain->options->chain_details;
+    unsigned details = drain->options->details | chain_details;
+    bool shows_inlines = drain->naming->shows_inlines && chain_details & NAMED_DETAILS;
+    struct drainer drainer = {
+        .drain = drain,
+        .context = context,
+        .places = &drain->profile->places,
+        .raw = raw,
+        .needs_symbols = details & NAMED_DETAILS || drain->profile->filter.symbols.strings.count,
+        .wanted =
+            (details & SOURCE_DETAILS ? DEBUG_LINES : 0) | (shows_inlines ? DEBUG_INLINES : 0),
+        .queries.kind = MEMORY_TABLES,
+        .packed = text_empty(context),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .scratch = text_empty(context),
+    };
+    id_table_free(context, &raw->stack_index);
+    id_table_free(context, &raw->frame_index);
+    bool is_fine = name_frames(&drainer);
+    vec_free(context, &drainer.queries);
+    vec_free(context, &drainer.sources);
+    vec_free(context, &raw->frames);
+    for (size_t i = 0; is_fine && i < raw->stacks.count; i++)
+        is_fine = add_stack(&drainer, &raw->stacks.items[i], &drainer.scratch);
+    mem_free(context, drainer.named);
+    text_free(&drainer.packed);
+    text_free(&drainer.scratch);
+    raw_stacks_free(context, raw);
+    return is_fine;
+}

@@ -1,0 +1,26 @@
+// Which columns a report shows and sorts by, worked out from --sort and --fields as perf does.
+#pragma once
+
+#include "analysis/columns.h"
+
+#define MOST_COLUMNS 24
+
+struct layout_options {
+    const char *sort, *fields; // lists of names, or null; a leading '+' adds to the default
+    bool sums_children, shows_samples, shows_period, shows_parent, is_verbose;
+};
+
+struct column_list {
+    const struct column *columns[MOST_COLUMNS];
+    size_t count;
+};
+
+struct layout {
+    struct column_list shown, sorted; // every column of the first is in the second
+    unsigned details;
+    bool sums_children;
+    bool starts_with_symbol; // --sort does, so a graph need not repeat its row's symbol
+};
+
+MUST_CHECK bool layout_plan(struct context *context, const struct layout_options *options,
+                            struct layout *layout);

@@ -1,0 +1,170 @@
+#include "analysis/paths.h"
+
+#include "base/context.h"
+#include "base/hash.h"
+
+#include <inttypes.h>
+
+#define ROW_NUMBER_SIZE sizeof(u32)
+
+struct wanted_row {
+    const u8 *key;
+    size_t key_size;
+    u64 last_stack;
+};
+
+struct paths {
+    struct rows *rows;
+    struct context *context;
+    enum path_key key;
+    VEC(struct wanted_row) wanted;
+    struct id_table index;
+    struct tally *tally; // keyed by the row's number, big-endian, and then the path
+    struct text scratch;
+
+    bool has_pending;
+    struct tally_entry pending; // read, but of a later row
+};
+
+struct paths *paths_create(struct rows *rows, enum path_key key)
+{
+    struct context *context = rows->profile->context;
+    struct paths *paths = mem_alloc(context, sizeof *paths);
+    if (!paths)
+        return NULL;
+    *paths = (struct paths){
+        .rows = rows,
+        .context = context,
+        .key = key,
+        .tally =
+            tally_create(context, (struct tally_shape){2, 2}, context_share(context, 15, SIZE_MAX)),
+        .scratch = text_empty(context),
+    };
+    if (paths->tally)
+        return paths;
+    paths_destroy(paths);
+    return NULL;
+}
+
+void paths_destroy(struct paths *paths)
+{
+    if (!paths)
+        return;
+    vec_free(paths->context, &paths->wanted);
+    id_table_free(paths->context, &paths->index);
+    tally_destroy(paths->tally);
+    text_free(&paths->scratch);
+    mem_free(paths->context, paths);
+}
+
+bool paths_add_row(struct paths *paths, const struct row *row)
+{
+    return vec_push(paths->context, &paths->wanted, (struct wanted_row){row->key, row->key_size}) &&
+           id_table_add(paths->context, &paths->index, (u32)hash_bytes(row->key, row->key_size, 0),
+                        (u32)paths->wanted.count - 1);
+}
+
+static u32 find_row(const struct paths *paths, const u8 *key, size_t size)
+{
+    u32 hash = (u32)hash_bytes(key, size, 0);
+    id_table_for_each_match (id, &paths->index, hash) {
+        const struct wanted_row *row = &paths->wanted.items[id];
+        if (row->key_size == size && memcmp(row->key, key, size) == 0)
+            return id;
+    }
+    return NO_ID;
+}
+
+// Stacks may hold details that only the rows tell apart.
+static void append_places(struct paths *paths, struct cursor chain)
+{
+    if (paths->key == PATH_BY_FUNCTION &&
+        !(paths->rows->layout->details &
+          (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START))) {
+        text_append(&paths->scratch, chain.at, cursor_left(&chain));
+        return;
+    }
+    for (char *room;
+         cursor_left(&chain) && (room = text_reserve(&paths->scratch, LARGEST_PACKED_PLACE));) {
+        struct place place = unpack_place(&chain);
+        place.start = 0;
+        place.line = paths->key == PATH_BY_FUNCTION ? 0 : place.line;
+        place.offset = paths->key == PATH_BY_ADDRESS ? place.offset : 0;
+        text_commit(&paths->scratch, (char *)pack_place((u8 *)room, &place));
+    }
+}
+
+static bool add_path(struct paths *paths, u32 row, struct cursor chain, const struct stack *stack)
+{
+    u32 number = HOST_IS_BIG_ENDIAN ? row : __builtin_bswap32(row);
+    paths->scratch.length = 0;
+    text_append(&paths->scratch, &number, ROW_NUMBER_SIZE);
+    append_places(paths, chain);
+    u64 *values = context_failed(paths->context)
+                      ? NULL
+                      : tally_values(paths->tally, paths->scratch.bytes, paths->scratch.length);
+    if (!values)
+        return false;
+    values[0] += stack->period;
+    values[1] += stack->count;
+    return tally_settle(paths->tally);
+}
+
+static bool gather_stack(struct paths *paths, const struct stack *stack, u64 number)
+{
+    const struct rows *rows = paths->rows;
+    u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, stack, key);
+    struct cursor path = stack->chain, rest = stack->chain;
+    for (struct place place = stack->ip;; path = rest, place = unpack_place(&rest)) {
+        u32 row = find_row(paths, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
+        if (row != NO_ID && paths->wanted.items[row].last_stack != number) {
+            paths->wanted.items[row].last_stack = number;
+            if (!add_path(paths, row, path, stack))
+                return false;
+        }
+        if (!rows->layout->sums_children || !cursor_left(&rest))
+            return true;
+    }
+}
+
+bool paths_gather(struct paths *paths)
+{
+    struct profile *profile = paths->rows->profile;
+    if (!profile_rewind(profile))
+        return false;
+    struct stack stack;
+    for (u64 number = 1; profile_next(profile, &stack); number++) {
+        bool leads_table = paths->rows->seats[stack.circumstances.event].column == 0;
+        if (leads_table && cursor_left(&stack.chain) && !gather_stack(paths, &stack, number))
+            return false;
+    }
+    return tally_rewind(paths->tally);
+}
+
+bool paths_next(struct paths *paths, u32 row, struct path *path)
+{
+    if (!paths->has_pending && !(paths->has_pending = tally_next(paths->tally, &paths->pending)))
+        return false;
+    struct cursor key = cursor_over(paths->pending.key, paths->pending.size, !HOST_IS_BIG_ENDIAN);
+    if (cursor_u32(&key) != row)
+        return false;
+    paths->has_pending = false;
+    *path = (struct path){key, {paths->pending.values[0], paths->pending.values[1]}};
+    return true;
+}
+
+void path_append_label(struct places *places, const struct place *place, enum path_key key,
+                       struct text *text)
+{
+    if (place->kind == PLACE_ADDRESS) {
+        text_format(text, "%#" PRIx64, place->value);
+        return;
+    }
+    text_add(text, place_name(places, place, true));
+    if (place->line)
+        text_format(text, " %s", places_string(places, place->line - 1));
+    else if (key == PATH_BY_ADDRESS)
+        text_format(text, " +%" PRIu64, place->offset);
+    if (place->kind == PLACE_INLINED)
+        text_add(text, " (inlined)");
+}

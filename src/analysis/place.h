@@ -1,0 +1,103 @@
+// Places in code, as a report tells them apart. A place is a few numbers that stay meaningful while
+// symbol tables come and go, and it packs into a few bytes, so whole stacks can be spilled.
+#pragma once
+
+#include "base/string_table.h"
+#include "resolve/naming.h"
+
+// A binary as a report shows it. Binaries that share a name and an image have one origin.
+struct origin {
+    struct binary *binary;     // one of them; null for addresses that nothing maps
+    const struct image *image; // null for places that have no symbol
+    u32 name;                  // a string
+    char level;                // '.' for user code, 'k' for the kernel, 'H' for neither
+};
+
+enum place_kind {
+    PLACE_ADDRESS,
+    PLACE_SYMBOL,
+    PLACE_INLINED,
+};
+
+// The optional members are zero unless the report needs them.
+struct place {
+    u32 origin;
+    enum place_kind kind;
+    u64 value;  // by kind: the address, the symbol's number, or the function's name as a string
+    u32 line;   // a string + 1; 0 if unknown
+    u64 offset; // from the symbol's start; without one, in the binary
+    u64 start;  // the symbol's offset in the binary
+};
+
+// The tables that places refer to. Their numbers depend on timing and on the memory limit, so they
+// never decide an order. One thread at a time may use them.
+struct places {
+    struct context *context;
+    struct string_table strings;
+    VEC(struct origin) origins;
+    struct id_table origin_index;
+
+    struct name_reader *reader;
+    struct text name;
+    // Names read lately.
+    struct arena recent_names;
+    VEC(struct recent_name) recent;
+    struct id_table recent_index;
+};
+
+MUST_CHECK bool places_init(struct places *places, struct context *context, enum name_style style);
+void places_free(struct places *places);
+
+// NO_ID if the context failed.
+u32 places_add_origin(struct places *places, struct origin origin);
+
+static inline const struct origin *place_origin(const struct places *places,
+                                                const struct place *place)
+{
+    return &places->origins.items[place->origin];
+}
+
+static inline const char *places_string(const struct places *places, u32 id)
+{
+    return string_table_get(&places->strings, id);
+}
+
+// The name of a place that has one, valid until the next call. `is_recurring` says that it is worth
+// remembering.
+const char *place_name(struct places *places, const struct place *place, bool is_recurring);
+
+#define LARGEST_PACKED_NUMBER 10
+#define LARGEST_PACKED_PLACE (5 * LARGEST_PACKED_NUMBER)
+
+// No packed value is a prefix of another, so sorting packed stacks groups them by their first
+// frames.
+static inline u8 *pack_number(u8 *at, u64 number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (u8)number | 0x80;
+    *at++ = (u8)number;
+    return at;
+}
+
+static inline u8 *pack_place(u8 *at, const struct place *place)
+{
+    bool has_details = place->line || place->offset || place->start;
+    at = pack_number(at, (u64)place->origin << 3 | (u64)has_details << 2 | place->kind);
+    at = pack_number(at, place->value);
+    if (has_details)
+        at = pack_number(pack_number(pack_number(at, place->line), place->offset), place->start);
+    return at;
+}
+
+static inline struct place unpack_place(struct cursor *cursor)
+{
+    u64 head = cursor_uleb(cursor);
+    struct place place = {
+        .origin = (u32)(head >> 3), .kind = head & 3, .value = cursor_uleb(cursor)};
+    if (head & 4) {
+        place.line = (u32)cursor_uleb(cursor);
+        place.offset = cursor_uleb(cursor);
+        place.start = cursor_uleb(cursor);
+    }
+    return place;
+}

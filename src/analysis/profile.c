@@ -1,0 +1,336 @@
+#include "analysis/profile.h"
+
+#include "analysis/raw_stacks.h"
+#include "base/context.h"
+#include "base/workers.h"
+
+#define LARGEST_RAW_TABLE (24 * MIB)
+// Each drain costs a pass over the symbol tables, so after this many an index pays.
+#define DRAINS_BEFORE_INDEXES 4
+#define PREFETCH_DISTANCE 8
+
+// A sample's circumstances, in the shape of a frame so that they are hashed with its frames.
+struct sample_head {
+    const struct thread *thread;
+    u64 comm_hash, time;
+    u32 event;
+    s32 cpu;
+};
+
+_Static_assert(sizeof(struct sample_head) <= sizeof(struct frame),
+               "a head takes one frame's place");
+
+struct hashed_sample {
+    struct fingerprint fingerprint;
+    u64 period;
+    u32 event, view;
+    u32 first, count; // its head and frames; none if the filters on tasks reject it
+};
+
+struct collector_worker {
+    frame_vec frames;
+    VEC(struct hashed_sample) samples;
+    VEC(u64) comm_hashes;  // one for each view
+    struct binary *kernel; // if a frame was in it
+    char padding[64];      // keeps the next worker's state off these cache lines
+};
+
+struct collector {
+    struct profile *profile;
+    const struct profile_options *options;
+    struct drain drain;
+    bool walks_chains, needs_kernel;
+    struct collector_worker *workers;
+    atomic_bool has_claimed_kernel;
+    // These belong to the worker whose turn it is.
+    struct raw_stacks raw;
+    size_t capacity;
+    unsigned drain_count;
+};
+
+static struct sample_head head_of(const struct collector *collector,
+                                  const struct collector_worker *state, const struct worker *worker,
+                                  const struct batch_item *item, const struct stamp *stamp)
+{
+    unsigned details = collector->options->details;
+    u64 quantum = collector->options->time_quantum;
+    return (struct sample_head){
+        .thread = worker->walker.view->thread,
+        .comm_hash = state->comm_hashes.items[item->view],
+        .time = details & DETAIL_TIME ? stamp->time / quantum * quantum : 0,
+        .event = item->event->index,
+        .cpu = details & DETAIL_CPU ? stamp->cpu : 0,
+    };
+}
+
+static ALWAYS_INLINE bool add_frames(const struct collector *collector,
+                                     struct collector_worker *state, struct worker *worker,
+                                     const struct batch_item *item, const struct sample *sample)
+{
+    frame_vec *frames = &state->frames;
+    if (!vec_reserve(collector->profile->context, frames, 2))
+        return false;
+    struct sample_head head = head_of(collector, state, worker, item, &sample->stamp);
+    frames->items[frames->count] = (struct frame){0};
+    memcpy(&frames->items[frames->count++], &head, sizeof head);
+    struct frame *ip = &frames->items[frames->count++];
+    *ip = walker_frame(&worker->walker, sample->ip, sample_mode(sample), false);
+    if (ip->mode == MODE_KERNEL && ip->binary && ip->binary->identity.kind == BINARY_KERNEL)
+        state->kernel = ip->binary;
+    ip->mode |= IP_FRAME;
+    ip->address = 0; // so that it is one frame in every process
+    return !collector->walks_chains || !event_has_chains(item->layout) ||
+           walker_add_chain(&worker->walker, sample, batch_deferred_chain(&worker->batch, item),
+                            frames);
+}
+
+static bool hash_samples(const struct collector *collector, struct collector_worker *state,
+                         struct worker *worker)
+{
+    struct context *context = collector->profile->context;
+    const struct filter *filter = &collector->profile->filter;
+    const struct batch *batch = &worker->batch;
+    state->frames.count = state->samples.count = state->comm_hashes.count = 0;
+    if (!vec_reserve(context, &state->samples, batch->items.count))
+        return false;
+    vec_for_each (view, &batch->views)
+        if (!vec_push(context, &state->comm_hashes,
+                      collector->options->details & DETAIL_COMM
+                          ? hash_bytes(view->name, view->name_length, view->is_named)
+                          : 0))
+            return false;
+    vec_for_each (item, &batch->items) {
+        struct sample sample;
+        if (!walker_begin(&worker->walker, batch, item, &sample) ||
+            !filter_passes_moment(filter, &sample.stamp))
+            continue;
+        struct hashed_sample *hashed = &state->samples.items[state->samples.count++];
+        *hashed = (struct hashed_sample){.period = sample.period,
+                                         .event = item->event->index,
+                                         .view = item->view,
+                                         .first = (u32)state->frames.count};
+        if (!filter_passes_task(filter, &sample.stamp, worker->walker.view->name))
+            continue;
+        if (!add_frames(collector, state, worker, item, &sample))
+            return false;
+        hashed->count = (u32)state->frames.count - hashed->first;
+    }
+    vec_for_each (hashed, &state->samples)
+        if (hashed->count)
+            hashed->fingerprint = fingerprint_bytes(&state->frames.items[hashed->first],
+                                                    hashed->count * sizeof(struct frame), 0);
+    return true;
+}
+
+static struct raw_stack *add_stack(struct collector *collector, const struct hashed_sample *sample,
+                                   const struct frame *frames, const struct task_view *view)
+{
+    struct profile *profile = collector->profile;
+    if (raw_stacks_size(&collector->raw) > collector->capacity) {
+        if (++collector->drain_count > DRAINS_BEFORE_INDEXES)
+            collector->drain.pattern = LOOKUP_REPEATED;
+        if (!raw_stacks_drain(&collector->raw, &collector->drain))
+            return NULL;
+    }
+    struct raw_stack *stack = raw_stacks_add(profile->context, &collector->raw, sample->fingerprint,
+                                             frames + 1, sample->count - 1);
+    if (!stack)
+        return NULL;
+    struct sample_head head;
+    memcpy(&head, frames, sizeof head);
+    stack->circumstances = (struct circumstances){
+        .event = head.event, .cpu = head.cpu, .time = head.time, .thread = head.thread};
+    if (collector->options->details & DETAIL_COMM)
+        stack->circumstances.comm =
+            view->is_named ? string_table_add(profile->context, &profile->places.strings,
+                                              view->name, view->name_length)
+                           : NO_ID;
+    return stack;
+}
+
+static bool cover_events(struct profile *profile, size_t count)
+{
+    while (profile->totals.count < count)
+        if (!vec_push(profile->context, &profile->totals, (struct event_totals){0}))
+            return false;
+    return true;
+}
+
+static void count_samples(struct collector *collector, const struct collector_worker *state,
+                          const struct batch *batch)
+{
+    struct profile *profile = collector->profile;
+    for (size_t i = 0; i < state->samples.count; i++) {
+        const struct hashed_sample *sample = &state->samples.items[i];
+        if (i + PREFETCH_DISTANCE < state->samples.count)
+            id_table_prefetch(&collector->raw.stack_index,
+                              (u32)sample[PREFETCH_DISTANCE].fingerprint.low);
+        if (!cover_events(profile, (size_t)sample->event + 1))
+            return;
+        profile->totals.items[sample->event].all.period += sample->period;
+        profile->totals.items[sample->event].all.count++;
+        if (!sample->count)
+            continue;
+        struct raw_stack *stack = raw_stacks_find(&collector->raw, sample->fingerprint);
+        if (!stack && !(stack = add_stack(collector, sample, &state->frames.items[sample->first],
+                                          &batch->views.items[sample->view])))
+            return;
+        stack->sums.period += sample->period;
+        stack->sums.count++;
+    }
+}
+
+static void process(void *argument, struct worker *worker)
+{
+    struct collector *collector = argument;
+    struct collector_worker *state = &collector->workers[worker->index];
+    state->frames.kind = state->samples.kind = MEMORY_BATCHES;
+    if (hash_samples(collector, state, worker) && worker_take_turn(worker))
+        count_samples(collector, state, &worker->batch);
+    worker_end_turn(worker);
+    // Reading kallsyms can take as long as all the rest, so one worker does it while others go on.
+    if (state->kernel && collector->needs_kernel && !collector->has_claimed_kernel &&
+        !atomic_exchange(&collector->has_claimed_kernel, true))
+        locator_image(collector->profile->machine->locator, state->kernel);
+}
+
+static bool collect(struct collector *collector, struct recording *recording,
+                    const struct analysis_options *analysis)
+{
+    struct profile *profile = collector->profile;
+    struct context *context = profile->context;
+    unsigned details = collector->options->details, worker_count = workers_allowed(context);
+    struct consumer consumer = {
+        .sequencing = {.keeps_threads = details & (DETAIL_THREAD | DETAIL_PROCESS),
+                       .keeps_unnamed_threads = details & DETAIL_COMM},
+        .process = process,
+        .argument = collector,
+    };
+    struct sequencer_totals totals = {0};
+    collector->workers =
+        mem_alloc_array(context, MEMORY_GENERAL, worker_count, sizeof *collector->workers);
+    bool is_fine = collector->workers &&
+                   pipeline_run(recording, profile->machine, analysis, &consumer, &totals);
+    for (unsigned i = 0; collector->workers && i < worker_count; i++) {
+        vec_free(context, &collector->workers[i].frames);
+        vec_free(context, &collector->workers[i].samples);
+        vec_free(context, &collector->workers[i].comm_hashes);
+    }
+    mem_free(context, collector->workers);
+    profile->lost_samples = totals.lost_samples;
+    collector->drain.may_start_threads = true;
+    collector->drain.pattern = LOOKUP_ONCE;
+    is_fine = is_fine && cover_events(profile, recording->events.all.count) &&
+              raw_stacks_drain(&collector->raw, &collector->drain);
+    raw_stacks_free(context, &collector->raw);
+    return is_fine;
+}
+
+static bool compile_pattern(struct context *context, regex_t *regex, const char *pattern)
+{
+    int error = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
+    char reason[128];
+    if (error)
+        regerror(error, regex, reason, sizeof reason);
+    return !error || context_fail(context, FAILURE_USAGE, "--parent: '%s': %s", pattern, reason);
+}
+
+struct profile *profile_collect(struct recording *recording,
+                                const struct analysis_options *analysis,
+                                const struct profile_options *options)
+{
+    struct context *context = recording->context;
+    bool wants_parents = options->details & DETAIL_PARENT;
+    regex_t parent;
+    if (wants_parents && !compile_pattern(context, &parent, options->parent_pattern))
+        return NULL;
+    struct profile *profile = mem_alloc(context, sizeof *profile);
+    struct collector collector = {
+        .profile = profile,
+        .options = options,
+        .drain = {profile, options, &analysis->naming, wants_parents ? &parent : NULL, LOOKUP_ONCE},
+        .walks_chains = options->chain_details || wants_parents,
+        .needs_kernel = (options->details | options->chain_details) & NAMED_DETAILS,
+        .capacity = context_share(context, 25, LARGEST_RAW_TABLE),
+    };
+    if (profile)
+        profile->context = context;
+    if (profile && places_init(&profile->places, context, analysis->naming.style) &&
+        filter_init(&profile->filter, recording, &analysis->filter) &&
+        (profile->machine = machine_create(recording, &analysis->search)) &&
+        (profile->stacks = tally_create(context, (struct tally_shape){2, 2},
+                                        context_share(context, 15, SIZE_MAX))) &&
+        collect(&collector, recording, analysis))
+        locator_warn_of_missing(profile->machine->locator);
+    if (wants_parents)
+        regfree(&parent);
+    if (!context_failed(context))
+        return profile;
+    profile_destroy(profile);
+    return NULL;
+}
+
+void profile_destroy(struct profile *profile)
+{
+    if (!profile)
+        return;
+    tally_destroy(profile->stacks);
+    places_free(&profile->places);
+    machine_destroy(profile->machine);
+    filter_free(profile->context, &profile->filter);
+    vec_free(profile->context, &profile->totals);
+    mem_free(profile->context, profile);
+}
+
+u8 *pack_circumstances(u8 *at, const struct circumstances *circumstances)
+{
+    at = pack_number(at, circumstances->event);
+    at = pack_number(at, circumstances->comm);
+    bool has_more =
+        circumstances->parent || circumstances->cpu || circumstances->time || circumstances->thread;
+    at = pack_number(at, (u64)circumstances->parent << 1 | has_more);
+    if (!has_more)
+        return at;
+    at = pack_number(at, (u32)circumstances->cpu);
+    at = pack_number(at, circumstances->time);
+    return pack_number(at, (uintptr_t)circumstances->thread);
+}
+
+struct circumstances unpack_circumstances(struct cursor *cursor)
+{
+    struct circumstances circumstances = {.event = (u32)cursor_uleb(cursor)};
+    circumstances.comm = (u32)cursor_uleb(cursor);
+    u64 parent = cursor_uleb(cursor);
+    if (!(parent & 1))
+        return circumstances;
+    circumstances.parent = (u32)(parent >> 1);
+    circumstances.cpu = (s32)cursor_uleb(cursor);
+    circumstances.time = cursor_uleb(cursor);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a kept thread outlives the tables.
+    circumstances.thread = (const struct thread *)(uintptr_t)cursor_uleb(cursor);
+    return circumstances;
+}
+
+bool profile_rewind(struct profile *profile)
+{
+    return tally_rewind(profile->stacks);
+}
+
+bool profile_next(struct profile *profile, struct stack *stack)
+{
+    struct tally_entry entry;
+    if (!tally_next(profile->stacks, &entry))
+        return false;
+    struct cursor key = cursor_over(entry.key, entry.size, false);
+    stack->circumstances = unpack_circumstances(&key);
+    stack->ip = unpack_place(&key);
+    stack->chain = key;
+    stack->period = entry.values[0];
+    stack->count = entry.values[1];
+    if (stack->circumstances.comm == NO_ID) { // a thread's first name covers its earlier samples
+        const char *name = thread_first_name(stack->circumstances.thread);
+        stack->circumstances.comm =
+            string_table_add(profile->context, &profile->places.strings, name, strlen(name));
+    }
+    return true;
+}

@@ -1,0 +1,91 @@
+// A recording's samples, summed by distinct stack of places.
+//
+// Samples are first counted by their raw frames, with no symbols. When that table is full, and at
+// the end, its distinct frames are named, binary by binary, and its stacks go into a table that can
+// spill.
+#pragma once
+
+#include "analysis/place.h"
+#include "base/tally.h"
+#include "resolve/pipeline.h"
+
+// What a report tells apart. Anything else is merged as early as possible.
+enum detail {
+    DETAIL_COMM = 1 << 0,
+    DETAIL_THREAD = 1 << 1,
+    DETAIL_PROCESS = 1 << 2,
+    DETAIL_CPU = 1 << 3,
+    DETAIL_TIME = 1 << 4,
+    DETAIL_PARENT = 1 << 5,
+    DETAIL_DSO = 1 << 6,
+    DETAIL_SYMBOL = 1 << 7,
+    DETAIL_OFFSET = 1 << 8,
+    DETAIL_LINE = 1 << 9,
+    DETAIL_FILE = 1 << 10,
+    DETAIL_START = 1 << 11,
+};
+
+// Those that need symbols to be looked up.
+#define NAMED_DETAILS (DETAIL_SYMBOL | DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_PARENT)
+
+struct profile_options {
+    unsigned details;       // of a sample and its ip
+    unsigned chain_details; // of the frames of its call chain; 0 if chains are not wanted
+    bool starts_with_callers;
+    bool shows_paths; // name binaries by path
+    u64 time_quantum;
+    const char *parent_pattern; // a regular expression
+    bool requires_parent;
+};
+
+// Where and when a sample was taken. Members that are not among the details are zero.
+struct circumstances {
+    u32 event;
+    u32 comm;   // a string
+    u32 parent; // a string + 1; 0 if no frame matched
+    s32 cpu;
+    u64 time;
+    const struct thread *thread;
+};
+
+struct stack {
+    struct circumstances circumstances;
+    struct place ip;
+    struct cursor chain; // packed places, in the order of the options
+    u64 period, count;
+};
+
+struct sums {
+    u64 period, count;
+};
+
+struct event_totals {
+    struct sums all, shown; // before and after the filters on tasks and code
+};
+
+struct profile {
+    struct context *context;
+    struct machine *machine;
+    struct filter filter;
+    struct places places;
+    struct tally *stacks;
+    VEC(struct event_totals) totals; // one for each event
+    u64 lost_samples;
+};
+
+// Null if the context failed.
+struct profile *profile_collect(struct recording *recording,
+                                const struct analysis_options *analysis,
+                                const struct profile_options *options);
+// Accepts null.
+void profile_destroy(struct profile *profile);
+
+// Reading may start any number of times. A stack is valid until the next call; the order means
+// nothing.
+MUST_CHECK bool profile_rewind(struct profile *profile);
+bool profile_next(struct profile *profile, struct stack *stack);
+
+#define LARGEST_PACKED_CIRCUMSTANCES (6 * LARGEST_PACKED_NUMBER)
+
+u8 *pack_circumstances(u8 *at, const struct circumstances *circumstances);
+struct circumstances unpack_circumstances(struct cursor *cursor);

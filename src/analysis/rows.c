@@ -1,0 +1,307 @@
+// Two tables that can spill do the work. The first sums by row key. Each of its rows is then
+// described once, into the second, whose keys are bytes that sort as the report does.
+#include "analysis/rows.h"
+
+#include "base/context.h"
+
+// These follow the figures in the first table, and merge by their maximum.
+enum {
+    SUM_DEPTH, // of the longest chain that the row's graph has
+    SUM_STACK, // the last stack that was counted for the row
+    SUM_EXTRAS,
+};
+
+// And these in the second, where a key is the order, the cells and the row's own key.
+enum {
+    SORTED_CELLS_AT,
+    SORTED_KEY_AT,
+    SORTED_EXTRAS,
+};
+
+static bool has_groups(const struct recording *recording)
+{
+    vec_for_each (event, &recording->events.all)
+        if ((*event)->member_count > 1)
+            return true;
+    return false;
+}
+
+static bool seat_events(struct rows *rows, const struct recording *recording)
+{
+    struct context *context = rows->profile->context;
+    struct event *const *events = recording->events.all.items;
+    size_t count = recording->events.all.count;
+    enum grouping grouping = rows->options.grouping;
+    bool joins_all = grouping == GROUP_ALWAYS && !has_groups(recording);
+    if (!(rows->seats = mem_alloc_array(context, MEMORY_GENERAL, count, sizeof *rows->seats)))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!rows->profile->totals.items[i].all.count)
+            continue;
+        const struct event *leader = events[joins_all                 ? 0
+                                            : grouping == GROUP_NEVER ? i
+                                                                      : events[i]->leader];
+        struct table fresh = {.leader = leader,
+                              .is_group =
+                                  joins_all ? count > 1
+                                            : grouping != GROUP_NEVER && leader->member_count > 1};
+        if ((!rows->tables.count || vec_last(&rows->tables)->leader != leader) &&
+            !vec_push(context, &rows->tables, fresh))
+            return false;
+        struct table *table = vec_last(&rows->tables);
+        rows->seats[i] = (struct event_seat){(u32)rows->tables.count - 1, (u32)table->events.count};
+        if (!vec_push(context, &table->events, events[i]))
+            return false;
+        rows->widest_table = MAX(rows->widest_table, (u32)table->events.count);
+    }
+    return true;
+}
+
+u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at)
+{
+    unsigned details = rows->layout->details;
+    struct circumstances circumstances = stack->circumstances;
+    circumstances.event = rows->seats[circumstances.event].table;
+    if (!(details & DETAIL_THREAD))
+        circumstances.thread = details & DETAIL_PROCESS ? circumstances.thread->leader : NULL;
+    return pack_circumstances(at, &circumstances);
+}
+
+static u32 file_of(struct places *places, u32 line)
+{
+    const char *text = line ? places_string(places, line - 1) : NULL;
+    const char *colon = text ? strrchr(text, ':') : NULL;
+    return colon
+               ? string_table_add(places->context, &places->strings, text, (size_t)(colon - text)) +
+                     1
+               : 0;
+}
+
+u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
+{
+    unsigned details = rows->layout->details;
+    struct places *places = &rows->profile->places;
+    const struct origin *origin = place_origin(places, &place);
+    if (details & DETAIL_DSO)
+        at = pack_number(at, origin->name);
+    if (details & DETAIL_FILE)
+        at = pack_number(at, file_of(places, place.line));
+    if (!(details & (DETAIL_SYMBOL | DETAIL_LINE)))
+        return at;
+    place.line = details & DETAIL_LINE ? place.line : 0;
+    bool stands_for_line = details & DETAIL_LINE && !place.line && origin->binary;
+    if (!(details & DETAIL_OFFSET) && !stands_for_line)
+        place.offset = 0;
+    if (place.kind == PLACE_INLINED) // it is one row, whatever it is inlined into
+        place.start = 0;
+    if (!(details & DETAIL_SYMBOL) && place.line)
+        place = (struct place){.line = place.line};
+    else if (!(details & DETAIL_SYMBOL) && place.kind == PLACE_ADDRESS)
+        place.value = 0;
+    return pack_place(at, &place);
+}
+
+static struct row_key unpack_row_key(unsigned details, struct cursor cursor)
+{
+    struct row_key key = {.circumstances = unpack_circumstances(&cursor)};
+    key.dso = details & DETAIL_DSO ? (u32)cursor_uleb(&cursor) : 0;
+    key.file = details & DETAIL_FILE ? (u32)cursor_uleb(&cursor) : 0;
+    key.place = unpack_place(&cursor);
+    return key;
+}
+
+static size_t figure_count(const struct rows *rows)
+{
+    return (size_t)rows->widest_table * FIGURE_COUNT;
+}
+
+static u64 count_places(struct cursor chain)
+{
+    u64 count = 0;
+    for (; cursor_left(&chain); count++)
+        unpack_place(&chain);
+    return count;
+}
+
+// A stack counts once for each row in it, however often the row recurs.
+static bool sum_stack(struct rows *rows, struct tally *sums, const struct stack *stack, u64 number)
+{
+    u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, stack, key);
+    size_t seat = (size_t)rows->seats[stack->circumstances.event].column * FIGURE_COUNT;
+    struct cursor chain = stack->chain;
+    u64 depth = rows->options.orders_by_depth ? count_places(chain) : 0;
+    struct place place = stack->ip;
+    for (bool is_ip = true;; is_ip = false, place = unpack_place(&chain)) {
+        u64 *values =
+            tally_values(sums, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
+        if (!values)
+            return false;
+        u64 *extras = values + figure_count(rows);
+        if (extras[SUM_STACK] != number) {
+            extras[SUM_STACK] = number;
+            extras[SUM_DEPTH] = MAX(extras[SUM_DEPTH], depth);
+            values[seat + FIGURE_CHILDREN] += stack->period;
+        }
+        if (is_ip) {
+            values[seat + FIGURE_PERIOD] += stack->period;
+            values[seat + FIGURE_SAMPLES] += stack->count;
+        }
+        depth -= depth && !is_ip;
+        if (!rows->layout->sums_children || !cursor_left(&chain))
+            return tally_settle(sums);
+    }
+}
+
+struct describer {
+    struct text order, cells;
+    struct text cell_of[MOST_COLUMNS]; // by place among the sorted columns
+};
+
+static void order_by_figure(const struct rows *rows, const struct table *table,
+                            const struct column *column, const u64 *values, struct text *order)
+{
+    for (size_t i = 0; i < table->events.count; i++)
+        order_by_number(order, ~values[i * FIGURE_COUNT + column->figure]);
+    u64 depth = values[figure_count(rows) + SUM_DEPTH];
+    if (column->figure == FIGURE_CHILDREN && rows->options.orders_by_depth)
+        order_by_number(order, rows->options.starts_with_callers ? ~depth : depth);
+}
+
+static void collect_cells(const struct layout *layout, struct table *table,
+                          struct describer *describer)
+{
+    describer->cells.length = 0;
+    for (size_t i = 0; i < layout->shown.count; i++) {
+        size_t at = 0;
+        while (layout->sorted.columns[at] != layout->shown.columns[i])
+            at++;
+        const struct text *cell = &describer->cell_of[at];
+        if (!column_is_key(layout->shown.columns[i]))
+            continue;
+        table->widths[i] = MAX(table->widths[i], (unsigned)cell->length);
+        text_append(&describer->cells, cell->bytes, cell->length);
+        text_add_char(&describer->cells, '\0');
+    }
+}
+
+static bool is_too_small(const struct rows *rows, const struct table *table, const u64 *values)
+{
+    u64 total = rows_total(rows, table->events.items[0]).period;
+    double percentage = total ? 100.0 * (double)row_weight(rows, values) / (double)total : 0;
+    return percentage < rows->options.least_percentage;
+}
+
+static bool sort_row(struct rows *rows, struct describer *describer, const struct tally_entry *sum)
+{
+    const struct layout *layout = rows->layout;
+    struct places *places = &rows->profile->places;
+    struct row_key key = unpack_row_key(layout->details, cursor_over(sum->key, sum->size, false));
+    struct table *table = &rows->tables.items[key.circumstances.event];
+    struct text *order = &describer->order;
+    order->length = 0;
+    order_by_number(order, key.circumstances.event);
+    for (size_t i = 0; i < layout->sorted.count; i++) {
+        const struct column *column = layout->sorted.columns[i];
+        describer->cell_of[i].length = 0;
+        if (column_is_key(column))
+            column->describe(places, &key, &describer->cell_of[i], order);
+        else
+            order_by_figure(rows, table, column, sum->values, order);
+    }
+    collect_cells(layout, table, describer);
+    if (is_too_small(rows, table, sum->values))
+        return true;
+    if (layout->details & DETAIL_SYMBOL || (layout->details & DETAIL_LINE && !key.place.line))
+        order_by_place(places, &key.place, order);
+
+    size_t cells_at = order->length, key_at = cells_at + describer->cells.length;
+    text_append(order, describer->cells.bytes, describer->cells.length);
+    text_append(order, sum->key, sum->size);
+    u64 *values = context_failed(places->context)
+                      ? NULL
+                      : tally_values(rows->sorted, order->bytes, order->length);
+    if (!values)
+        return false;
+    memcpy(values, sum->values, figure_count(rows) * sizeof *values);
+    values[figure_count(rows) + SORTED_CELLS_AT] = cells_at;
+    values[figure_count(rows) + SORTED_KEY_AT] = key_at;
+    return tally_settle(rows->sorted);
+}
+
+static bool sort_rows(struct rows *rows, struct tally *sums)
+{
+    struct context *context = rows->profile->context;
+    struct describer describer = {text_empty(context), text_empty(context)};
+    for (size_t i = 0; i < MOST_COLUMNS; i++)
+        describer.cell_of[i] = text_empty(context);
+    struct tally_entry sum;
+    while (tally_next(sums, &sum) && sort_row(rows, &describer, &sum))
+        continue;
+    text_free(&describer.order);
+    text_free(&describer.cells);
+    for (size_t i = 0; i < MOST_COLUMNS; i++)
+        text_free(&describer.cell_of[i]);
+    return tally_rewind(rows->sorted);
+}
+
+static bool fill(struct rows *rows)
+{
+    struct context *context = rows->profile->context;
+    u32 figures = (u32)figure_count(rows);
+    size_t allowance = context_share(context, 15, SIZE_MAX);
+    struct tally *sums =
+        tally_create(context, (struct tally_shape){figures, figures + SUM_EXTRAS}, allowance);
+    rows->sorted =
+        tally_create(context, (struct tally_shape){0, figures + SORTED_EXTRAS, true}, allowance);
+    bool is_fine = sums && rows->sorted && profile_rewind(rows->profile);
+    struct stack stack;
+    for (u64 number = 1; is_fine && profile_next(rows->profile, &stack); number++)
+        is_fine = sum_stack(rows, sums, &stack, number);
+    is_fine = is_fine && tally_rewind(sums) && sort_rows(rows, sums);
+    tally_destroy(sums);
+    return is_fine;
+}
+
+struct rows *rows_create(struct profile *profile, const struct recording *recording,
+                         const struct layout *layout, const struct rows_options *options)
+{
+    struct rows *rows = mem_alloc(profile->context, sizeof *rows);
+    if (!rows)
+        return NULL;
+    *rows = (struct rows){.profile = profile, .layout = layout, .options = *options};
+    if (seat_events(rows, recording) && fill(rows))
+        return rows;
+    rows_destroy(rows);
+    return NULL;
+}
+
+void rows_destroy(struct rows *rows)
+{
+    if (!rows)
+        return;
+    struct context *context = rows->profile->context;
+    tally_destroy(rows->sorted);
+    vec_for_each (table, &rows->tables)
+        vec_free(context, &table->events);
+    vec_free(context, &rows->tables);
+    mem_free(context, rows->seats);
+    mem_free(context, rows);
+}
+
+bool rows_next(struct rows *rows, struct row *row)
+{
+    struct tally_entry entry;
+    if (!tally_next(rows->sorted, &entry))
+        return false;
+    const u64 *extras = entry.values + figure_count(rows);
+    struct cursor order = cursor_over(entry.key, entry.size, !HOST_IS_BIG_ENDIAN);
+    *row = (struct row){
+        .table = (u32)cursor_u64(&order),
+        .figures = entry.values,
+        .cells = (const char *)entry.key + extras[SORTED_CELLS_AT],
+        .cells_size = extras[SORTED_KEY_AT] - extras[SORTED_CELLS_AT],
+        .key = entry.key + extras[SORTED_KEY_AT],
+        .key_size = entry.size - extras[SORTED_KEY_AT],
+    };
+    return true;
+}

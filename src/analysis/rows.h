@@ -1,0 +1,79 @@
+// A profile's stacks summed into the rows of a report, and the rows in order.
+#pragma once
+
+#include "analysis/layout.h"
+
+// The events that are shown side by side. Each event with samples is in one table.
+struct table {
+    const struct event *leader;
+    VEC(const struct event *) events;
+    bool is_group;                 // of the recording's, or one that --group made of all events
+    unsigned widths[MOST_COLUMNS]; // of the longest cell in each shown key column
+};
+
+enum grouping {
+    GROUP_AS_RECORDED,
+    GROUP_ALWAYS, // if the recording has no groups, all its events are one
+    GROUP_NEVER,
+};
+
+struct rows_options {
+    enum grouping grouping;
+    bool is_relative;        // percentages are of the samples that pass the filters
+    double least_percentage; // smaller rows are left out
+    bool orders_by_depth;    // of rows with equal children, callers go above what they call
+    bool starts_with_callers;
+};
+
+struct event_seat {
+    u32 table, column;
+};
+
+struct rows {
+    struct profile *profile;
+    const struct layout *layout;
+    struct rows_options options;
+    VEC(struct table) tables;
+    struct event_seat *seats; // one for each event
+    u32 widest_table;
+    struct tally *sorted;
+};
+
+// Valid until the next call.
+struct row {
+    u32 table;
+    const u64 *figures; // FIGURE_COUNT for each event of the table
+    const char *cells;  // a string for each shown key column, one after another
+    size_t cells_size;
+    const u8 *key; // see row_key_pack_start()
+    size_t key_size;
+};
+
+// Null if the context failed.
+struct rows *rows_create(struct profile *profile, const struct recording *recording,
+                         const struct layout *layout, const struct rows_options *options);
+// Accepts null.
+void rows_destroy(struct rows *rows);
+
+// Table by table. False at the end, or if the context failed.
+bool rows_next(struct rows *rows, struct row *row);
+
+// What the event's percentages are of.
+static inline struct sums rows_total(const struct rows *rows, const struct event *event)
+{
+    const struct event_totals *totals = &rows->profile->totals.items[event->index];
+    return rows->options.is_relative ? totals->shown : totals->all;
+}
+
+// The period that a row's call graph accounts for: that of its table's first event.
+static inline u64 row_weight(const struct rows *rows, const u64 *figures)
+{
+    return figures[rows->layout->sums_children ? FIGURE_CHILDREN : FIGURE_PERIOD];
+}
+
+#define LARGEST_ROW_KEY                                                                            \
+    (LARGEST_PACKED_CIRCUMSTANCES + 2 * LARGEST_PACKED_NUMBER + LARGEST_PACKED_PLACE)
+
+// A row's key is packed in two steps, since a stack's frames share the first. Each returns the end.
+u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at);
+u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at);

@@ -1,0 +1,109 @@
+#include "cli/analysis.h"
+
+#include "output/header.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BOOLEAN(member) OPTION_BOOLEAN(struct analysis_settings, member)
+#define STRING(member) OPTION_STRING(struct analysis_settings, member)
+
+static bool set_true(void *target, const char *value, struct option_error *error)
+{
+    (void)value;
+    (void)error;
+    return *(bool *)target = true;
+}
+
+const struct option_row input_option_rows[] = {
+    {"input", 'i', "FILE", "The recording, or - for standard input (default: perf.data)",
+     STRING(input)},
+    {"force", 'f', NULL, "Read a file that another user owns; always in effect", BOOLEAN(force)},
+    {"header", 0, NULL, "Describe the recording first", BOOLEAN(shows_header)},
+    {"header-only", 0, NULL, "Only describe the recording", BOOLEAN(shows_only_header)},
+    {"no-itrace", 0, NULL, "Skip hardware traces without a warning",
+     OPTION_CALLBACK(struct analysis_settings, ignores_traces, set_true)},
+    {0},
+};
+
+const struct option_row filter_option_rows[] = {
+    {"comms", 'c', "LIST", "Only these commands", STRING(filter.comms)},
+    {"dsos", 0, "LIST", "Only these binaries", STRING(filter.dsos)},
+    {"symbols", 'S', "LIST", "Only these symbols", STRING(filter.symbols)},
+    {"pid", 0, "LIST", "Only these processes", STRING(filter.pids)},
+    {"tid", 0, "LIST", "Only these threads", STRING(filter.tids)},
+    {"cpu", 'C', "LIST", "Only these CPUs, such as 0,2-3", STRING(filter.cpus)},
+    {"time", 0, "RANGE", "Only these times: START,END in seconds, or 10%/2, or 0%-25%",
+     STRING(filter.times)},
+    {0},
+};
+
+const struct option_row naming_option_rows[] = {
+    {"symfs", 0, "DIR", "Look for files under this directory", STRING(search.symfs)},
+    {"kallsyms", 0, "FILE", "The recorded kernel's kallsyms", STRING(search.kallsyms)},
+    {"vmlinux", 'k', "FILE", "The recorded kernel's vmlinux", STRING(search.vmlinux)},
+    {"demangle", 0, NULL, "Demangle C++ and Rust names (default; --no-demangle)",
+     BOOLEAN(demangles)},
+    {"verbose", 'v', NULL, "Show C++ parameters; in a report, also paths and addresses",
+     OPTION_COUNTER(struct analysis_settings, verbosity)},
+    {"inline", 0, NULL, "Show inlined functions in call chains (default; --no-inline)",
+     BOOLEAN(shows_inlines)},
+    {"full-source-path", 0, NULL, "Show source files by their whole path",
+     BOOLEAN(shows_full_paths)},
+    {"max-stack", 0, "N", "Keep the N innermost frames (default: 127)",
+     OPTION_UNSIGNED(struct analysis_settings, max_stack)},
+    {"repair-stacks", 0, NULL,
+     "Restore callers that frameless functions hide, where the code proves it",
+     BOOLEAN(repairs_stacks)},
+    {0},
+};
+
+// As in perf, a pipe on standard input is the recording unless one is named.
+static const char *default_input(void)
+{
+    struct stat status;
+    return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
+}
+
+static const char *find_cache(const struct session *session, struct text *buffer)
+{
+    const char *named =
+        session->build_id_directory ? session->build_id_directory : getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if ((named && *named) || !home)
+        return named;
+    text_format(buffer, "%s/.debug", home);
+    return text_string(buffer);
+}
+
+bool analysis_open(struct analysis *analysis, struct session *session,
+                   const struct analysis_settings *settings)
+{
+    *analysis = (struct analysis){.cache_directory = text_empty(session->context)};
+    analysis->options = (struct analysis_options){
+        .search = settings->search,
+        .filter = settings->filter,
+        .walk = {settings->max_stack, settings->repairs_stacks},
+        .naming = {.style = !settings->demangles  ? NAME_RAW
+                            : settings->verbosity ? NAME_WITH_PARAMETERS
+                                                  : NAME_DEMANGLED,
+                   .shows_inlines = settings->shows_inlines,
+                   .shows_full_paths = settings->shows_full_paths},
+        .ignores_traces = settings->ignores_traces,
+        .progress = session->progress,
+        .progress_argument = session->progress_argument,
+    };
+    analysis->options.search.build_id_directory = find_cache(session, &analysis->cache_directory);
+    analysis->recording =
+        recording_open(session->context, settings->input ? settings->input : default_input());
+    if (analysis->recording && (settings->shows_header || settings->shows_only_header))
+        header_append(analysis->recording, &session->output.buffer);
+    return analysis->recording && !settings->shows_only_header;
+}
+
+void analysis_close(struct analysis *analysis)
+{
+    recording_close(analysis->recording);
+    text_free(&analysis->cache_directory);
+}

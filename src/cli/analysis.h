@@ -1,0 +1,36 @@
+// The options that every command which reads a recording has.
+#pragma once
+
+#include "cli/session.h"
+#include "resolve/pipeline.h"
+
+struct analysis_settings {
+    const char *input;
+    bool force; // perf refuses another user's file without it; we never do
+    unsigned verbosity;
+    struct search_options search;
+    struct filter_options filter;
+    unsigned max_stack;
+    bool demangles, shows_inlines, shows_full_paths, repairs_stacks, ignores_traces;
+    bool shows_header, shows_only_header;
+};
+
+#define ANALYSIS_DEFAULTS                                                                          \
+    {                                                                                              \
+        .max_stack = 127, .demangles = true, .shows_inlines = true                                 \
+    }
+
+// Their struct is analysis_settings.
+extern const struct option_row input_option_rows[], filter_option_rows[], naming_option_rows[];
+
+struct analysis {
+    struct recording *recording;
+    struct analysis_options options;
+    struct text cache_directory;
+};
+
+// Opens the recording, and writes its header if that was asked for. False if there is no more to
+// do. Either way it needs analysis_close().
+bool analysis_open(struct analysis *analysis, struct session *session,
+                   const struct analysis_settings *settings);
+void analysis_close(struct analysis *analysis);

@@ -1,0 +1,84 @@
+#include "output/script.h"
+
+#include "cli/analysis.h"
+#include "cli/command.h"
+#include "cli/perf_flags.h"
+
+struct settings {
+    struct analysis_settings analysis;
+    struct word_list fields;
+    struct script_options script;
+    bool shows_tasks, shows_maps, shows_lost, shows_switches;
+};
+
+#define BOOLEAN(member) OPTION_BOOLEAN(struct settings, member)
+
+static const struct option_row rows[] = {
+    {"fields", 'F', "LIST",
+     "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace: or "
+     "raw: picks the events. Fields: comm, pid, tid, cpu, misc, time, period, event, trace, ip, "
+     "sym, "
+     "symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, retire_lat, brstack, "
+     "phys_addr, "
+     "data_page_size, code_page_size",
+     OPTION_LIST(struct settings, fields)},
+    {"hide-call-graph", 'G', NULL, "Show each sample's ip instead of its call chain",
+     BOOLEAN(script.hides_chains)},
+    {"ns", 0, NULL, "Show times to the nanosecond", BOOLEAN(script.shows_nanoseconds)},
+    {"callchain-offsets", 0, NULL, "Show call chains by file offset, as perf 6.1 does",
+     BOOLEAN(script.shows_chain_offsets)},
+    {"show-task-events", 0, NULL, "Show forks, renames and exits", BOOLEAN(shows_tasks)},
+    {"show-mmap-events", 0, NULL, "Show mappings", BOOLEAN(shows_maps)},
+    {"show-lost-events", 0, NULL, "Show where records were lost", BOOLEAN(shows_lost)},
+    {"show-switch-events", 0, NULL, "Show context switches", BOOLEAN(shows_switches)},
+    {"show-round-events", 0, NULL, "Show the recorder's round markers",
+     BOOLEAN(script.shows_rounds)},
+    {0},
+};
+
+static u64 shown_records(const struct settings *settings)
+{
+    return (settings->shows_tasks ? 1 << RECORD_COMM | 1 << RECORD_FORK | 1 << RECORD_EXIT : 0) |
+           (settings->shows_maps ? 1 << RECORD_MMAP | 1 << RECORD_MMAP2 : 0) |
+           (settings->shows_lost ? 1 << RECORD_LOST : 0) |
+           (settings->shows_switches ? 1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE : 0);
+}
+
+static void run(struct session *session, void *argument)
+{
+    struct settings *settings = argument;
+    settings->script.field_lists = settings->fields.words;
+    settings->script.field_list_count = settings->fields.count;
+    settings->script.shown_records = shown_records(settings);
+    struct analysis analysis;
+    if (analysis_open(&analysis, session, &settings->analysis))
+        script_write(analysis.recording, &analysis.options, &settings->script, &session->output);
+    analysis_close(&analysis);
+}
+
+const struct command script_command = {
+    .name = "script",
+    .summary = "List every sample, with its call chain",
+    .description = "Prints the samples of a recording in time order, as perf script does.",
+    .examples =
+        (const struct example[]){
+            {"script", "The samples of perf.data"},
+            {"script -F comm,tid,time,ip,sym", "Only these fields"},
+            {"script -F +pid,+srcline --comms nginx", "One command's samples, with source lines"},
+            {"script -i run.data.zst | stackcollapse-perf.pl", "Feed a flame graph"},
+            {0},
+        },
+    .is_analysis = true,
+    .groups =
+        (const struct option_group[]){
+            {"Input", input_option_rows, offsetof(struct settings, analysis)},
+            {"What to show", rows, 0},
+            {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
+            {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
+            {0},
+        },
+    .perf_flags = perf_script_flags,
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.analysis = ANALYSIS_DEFAULTS},
+    .run = run,
+};

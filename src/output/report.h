@@ -1,0 +1,30 @@
+// `report --stdio`: where the samples fell, as perf's tables and call graphs.
+#pragma once
+
+#include "output/graph_text.h"
+#include "output/table_text.h"
+
+enum chain_order {
+    ORDER_USUAL, // callers first if children are summed, else callees
+    ORDER_CALLERS_FIRST,
+    ORDER_CALLEES_FIRST,
+};
+
+struct report_options {
+    struct layout_options layout; // children are summed only if there are call chains
+    struct table_options table;
+    struct graph_options graph;
+    bool demands_graph; // it is an error if there are no call chains
+    enum chain_order order;
+    enum grouping grouping;
+    bool is_relative;
+    double percent_limit;
+    u64 time_quantum;
+    const char *parent_pattern; // null for the default
+    bool requires_parent;
+    bool has_header; // the recording's header has been written already
+};
+
+// False if the context failed.
+bool report_write(struct recording *recording, const struct analysis_options *analysis,
+                  const struct report_options *options, struct output *output);

@@ -1,0 +1,17 @@
+// `script`: every sample as text, in time order.
+#pragma once
+
+#include "base/output.h"
+#include "resolve/pipeline.h"
+
+struct script_options {
+    const char *const *field_lists; // the values of -F
+    size_t field_list_count;
+    bool hides_chains, shows_nanoseconds, shows_chain_offsets;
+    u64 shown_records; // see sequencer_options
+    bool shows_rounds;
+};
+
+// False if the context failed.
+bool script_write(struct recording *recording, const struct analysis_options *analysis,
+                  const struct script_options *options, struct output *output);

@@ -1,0 +1,73 @@
+// The fields of script's lines: which there are, and which each event shows.
+#pragma once
+
+#include "perfdata/recording.h"
+
+// In the order that they are printed.
+enum script_field {
+    FIELD_COMM,
+    FIELD_PID,
+    FIELD_TID,
+    FIELD_CPU,
+    FIELD_MISC,
+    FIELD_TIME,
+    FIELD_PERIOD, // from here on, only samples have them
+    FIELD_EVENT,
+    FIELD_TRACE,
+    FIELD_ADDR,
+    FIELD_DATA_SRC,
+    FIELD_WEIGHT,
+    FIELD_INS_LAT,
+    FIELD_RETIRE_LAT,
+    FIELD_IP,
+    FIELD_SYM, // these qualify the addresses in others
+    FIELD_SYMOFF,
+    FIELD_DSO,
+    FIELD_DSOFF,
+    FIELD_SRCLINE,
+    FIELD_BRSTACK,
+    FIELD_PHYS_ADDR,
+    FIELD_DATA_PAGE_SIZE,
+    FIELD_CODE_PAGE_SIZE,
+    FIELD_COUNT,
+};
+
+typedef u64 field_set;
+#define FIELD(name) ((field_set)1 << FIELD_##name)
+#define FIELDS_OF_MEMORY                                                                           \
+    (FIELD(ADDR) | FIELD(DATA_SRC) | FIELD(WEIGHT) | FIELD(INS_LAT) | FIELD(RETIRE_LAT) |          \
+     FIELD(PHYS_ADDR) | FIELD(DATA_PAGE_SIZE) | FIELD(CODE_PAGE_SIZE))
+#define FIELDS_FROM_EXTRAS (FIELDS_OF_MEMORY | FIELD(TRACE) | FIELD(BRSTACK))
+
+// -F can address each of these apart.
+enum event_class {
+    CLASS_HARDWARE,
+    CLASS_SOFTWARE,
+    CLASS_TRACEPOINT,
+    CLASS_RAW,
+    CLASS_BREAKPOINT,
+    CLASS_OTHER,
+    CLASS_COUNT,
+};
+
+struct field_choice {
+    field_set shown;
+    field_set demanded; // asked for by name, so it is an error if they were not recorded
+    field_set refused;
+    bool replaces_default;
+};
+
+struct field_choices {
+    struct field_choice of_class[CLASS_COUNT];
+};
+
+// Applies the values of -F, in order.
+MUST_CHECK bool field_choices_parse(struct context *context, const char *const *lists, size_t count,
+                                    struct field_choices *choices);
+
+// Fails the context if the recording lacks something that was demanded.
+MUST_CHECK bool field_choices_check(const struct field_choices *choices,
+                                    const struct recording *recording);
+
+field_set fields_of_event(const struct field_choices *choices, const struct event *event,
+                          bool shows_chains);

@@ -1,0 +1,179 @@
+#include "output/table_text.h"
+
+#include "output/graph_text.h"
+
+#include <inttypes.h>
+
+// The one name that the filters allow in the column, or null.
+static const char *only_value(const struct filter *filter, const struct column *column)
+{
+    const struct string_table *names = same_text(column->name, "comm")     ? &filter->comms
+                                       : same_text(column->name, "dso")    ? &filter->dsos
+                                       : same_text(column->name, "symbol") ? &filter->symbols
+                                                                           : NULL;
+    return names && names->strings.count == 1 ? names->strings.items[0] : NULL;
+}
+
+void table_append_hidden_columns(struct table_writer *writer)
+{
+    const struct column_list *shown = &writer->rows->layout->shown;
+    bool has_other_key = false;
+    for (size_t i = 0; i < shown->count; i++) {
+        const char *value = only_value(&writer->rows->profile->filter, shown->columns[i]);
+        writer->is_hidden[i] = value;
+        has_other_key |= !value && column_is_key(shown->columns[i]);
+        if (value) {
+            text_format(&writer->output->buffer, "# %s: ", shown->columns[i]->name);
+            text_add_printable(&writer->output->buffer, value, strlen(value));
+            text_add_char(&writer->output->buffer, '\n');
+        }
+    }
+    for (size_t i = 0; i < shown->count; i++) {
+        writer->is_hidden[i] &= has_other_key;
+        writer->last_shown = writer->is_hidden[i] ? writer->last_shown : i;
+    }
+}
+
+static void append_event_names(const struct table *table, const struct recording *recording,
+                               struct text *text)
+{
+    const struct event *leader = table->leader;
+    bool is_recorded_group = table->is_group && leader->member_count > 1;
+    if (is_recorded_group)
+        text_format(text, "%s { ", leader->group_name ? leader->group_name : "anon group");
+    size_t count = is_recorded_group ? leader->member_count : table->events.count;
+    for (size_t i = 0; i < count; i++)
+        text_format(text, "%s%s", i ? ", " : "",
+                    is_recorded_group ? recording->events.all.items[leader->index + i]->name
+                                      : table->events.items[i]->name);
+    text_add(text, is_recorded_group ? " }" : "");
+}
+
+static void append_totals(const struct table_writer *writer, const struct recording *recording)
+{
+    struct text *text = &writer->output->buffer;
+    const struct table *table = writer->table;
+    struct sums all = {0};
+    vec_for_each (event, &table->events) {
+        all.count += rows_total(writer->rows, *event).count;
+        all.period += rows_total(writer->rows, *event).period;
+    }
+    const char *unit = " KMG";
+    for (; all.count > 1000 && unit[1]; unit++)
+        all.count /= 1000;
+    text_format(text, "# Samples: %" PRIu64 "%c of event%s '", all.count, *unit,
+                table->is_group || table->leader->member_count > 1 ? "s" : "");
+    append_event_names(table, recording, text);
+    text_format(text, "'\n# Event count (approx.): %" PRIu64 "\n#\n", all.period);
+}
+
+static const char *heading_of(const struct layout *layout, const struct column *column)
+{
+    bool is_self =
+        layout->sums_children && column->is_percentage && column->figure == FIGURE_PERIOD;
+    return is_self ? "Self" : column->heading;
+}
+
+static void measure_columns(struct table_writer *writer)
+{
+    const struct column_list *shown = &writer->rows->layout->shown;
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct column *column = shown->columns[i];
+        unsigned width = MAX(column->least_width, (unsigned)strlen(column->heading));
+        width = MAX(width, writer->table->widths[i]);
+        if (writer->options->widths[i])
+            width = writer->options->widths[i];
+        writer->widths[i] =
+            column_is_key(column) ? width : width * (unsigned)writer->table->events.count;
+    }
+}
+
+static void append_headings(const struct table_writer *writer, bool as_dots)
+{
+    struct text *text = &writer->output->buffer;
+    const struct layout *layout = writer->rows->layout;
+    const char *before = "# ";
+    for (size_t i = 0; i < layout->shown.count; i++) {
+        const struct column *column = layout->shown.columns[i];
+        int width = (int)writer->widths[i];
+        if (writer->is_hidden[i])
+            continue;
+        text_add(text, before);
+        before = writer->options->separator ? writer->options->separator : "  ";
+        if (as_dots)
+            text_repeat(text, '.', width);
+        else if (column_is_key(column))
+            text_format(text, "%-*.*s", width, width, column->heading);
+        else
+            text_format(text, "%*s", width, heading_of(layout, column));
+    }
+    text_add(text, as_dots ? "\n#\n" : "\n");
+}
+
+void table_begin(struct table_writer *writer, const struct recording *recording, u32 table)
+{
+    writer->table = &writer->rows->tables.items[table];
+    measure_columns(writer);
+    if (writer->options->is_quiet)
+        return;
+    append_totals(writer, recording);
+    append_headings(writer, false);
+    if (!writer->options->separator)
+        append_headings(writer, true);
+}
+
+// Returns the width of what it appended, colours aside.
+static size_t append_figures(const struct table_writer *writer, const struct column *column,
+                             unsigned width, const u64 *figures)
+{
+    struct text *text = &writer->output->buffer;
+    size_t count = writer->table->events.count, start = text->length, colour_bytes = 0;
+    int each = writer->options->separator ? 0 : (int)(width / count) - 1;
+    for (size_t i = 0; i < count; i++) {
+        u64 value = figures[i * FIGURE_COUNT + column->figure];
+        u64 total = rows_total(writer->rows, writer->table->events.items[i]).period;
+        text_add_char(text, ' ');
+        if (column->is_percentage)
+            colour_bytes += append_percentage(
+                writer->output, total ? 100.0 * (double)value / (double)total : 0, each);
+        else
+            text_format(text, "%*" PRIu64, MAX(each, 0), value);
+    }
+    return text->length - start - colour_bytes;
+}
+
+// A separator inside a cell would make it two, so it is shown as a dot.
+static size_t append_cell(const struct table_writer *writer, const char *cell, unsigned width)
+{
+    struct text *text = &writer->output->buffer;
+    size_t start = text->length, length = strnlen(cell, width);
+    const char *separator = writer->options->separator;
+    text_append(text, cell, length);
+    for (size_t i = start; separator && i < text->length; i++)
+        if (text->bytes[i] == *separator)
+            text->bytes[i] = '.';
+    return length;
+}
+
+void table_append_row(struct table_writer *writer, const struct row *row)
+{
+    struct text *text = &writer->output->buffer;
+    const struct column_list *shown = &writer->rows->layout->shown;
+    const char *separator = writer->options->separator, *before = separator ? "" : "  ";
+    const char *cells = row->cells;
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct column *column = shown->columns[i];
+        const char *cell = cells;
+        cells += column_is_key(column) ? strlen(cell) + 1 : 0;
+        if (writer->is_hidden[i])
+            continue;
+        text_add(text, before);
+        before = separator ? separator : "  ";
+        size_t length = column_is_key(column)
+                            ? append_cell(writer, cell, writer->widths[i])
+                            : append_figures(writer, column, writer->widths[i], row->figures);
+        if (i < writer->last_shown || column->pads_when_last)
+            text_repeat(text, ' ', (s64)writer->widths[i] - (s64)length);
+    }
+    text_add_char(text, '\n');
+}

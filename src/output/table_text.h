@@ -1,0 +1,29 @@
+// The headings and rows of the text report's tables.
+#pragma once
+
+#include "analysis/rows.h"
+#include "base/output.h"
+
+struct table_options {
+    const char *separator;         // null for aligned columns
+    unsigned widths[MOST_COLUMNS]; // as the user gave them; 0 for a column that fits its cells
+    bool is_quiet;
+};
+
+// Set the first three members, and call table_begin().
+struct table_writer {
+    const struct rows *rows;
+    const struct table_options *options;
+    struct output *output;
+    const struct table *table;
+    unsigned widths[MOST_COLUMNS];
+    bool is_hidden[MOST_COLUMNS];
+    size_t last_shown;
+};
+
+// A column is left out when a filter allows it only one value. This says which they are.
+void table_append_hidden_columns(struct table_writer *writer);
+
+// Appends the table's totals and headings.
+void table_begin(struct table_writer *writer, const struct recording *recording, u32 table);
+void table_append_row(struct table_writer *writer, const struct row *row);
