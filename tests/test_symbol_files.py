@@ -172,6 +172,18 @@ def test_vmlinux(perflite, tmp_path, shift):
         "sys_read"]
 
 
+@pytest.mark.parametrize("exists", [True, False])
+def test_kernel_listed_under_a_vmlinux_path(perflite, tmp_path, exists):
+    image = tmp_path / "build/vmlinux"
+    if exists:
+        vmlinux(image, APP_ID, KERNEL_BASE)
+    recording = in_kernel(SYS_READ)
+    recording.build_id(image, APP_ID, Mode.KERNEL)
+    [sample] = perflite.samples(recording)
+    assert (sample.symbol, sample.dso) == ("sys_read" if exists else UNKNOWN, str(image))
+    assert perflite.rows(recording, "-s", "dso") == ["100.00% [kernel.vmlinux]"]
+
+
 @pytest.mark.unlike_perf
 def test_vmlinux_of_another_build(perflite, tmp_path):
     image = vmlinux(tmp_path / "image", OTHER_ID, KERNEL_BASE)

@@ -28,6 +28,7 @@ void binary_set_free(struct binary_set *set)
     pointer_set_free(set->context, &set->by_path);
     string_table_free(set->context, &set->listed_paths);
     vec_free(set->context, &set->listed_ids);
+    mem_free(set->context, set->listed_vmlinux);
 }
 
 // "/lib/modules/6.1/my-mod.ko.xz" is "[my_mod]".
@@ -62,15 +63,18 @@ static void append_short_name(const struct binary_identity *identity, bool has_v
     }
 }
 
-// The binary and its four strings are one allocation.
+// The binary and its strings are one allocation.
 static struct binary *create(struct binary_set *set, const struct binary_identity *identity)
 {
     SCOPED_TEXT vmlinux = text_empty(set->context), strings = text_empty(set->context);
     if (identity->kind == BINARY_KERNEL)
         locator_find_vmlinux(set->locator, identity, &vmlinux);
+    if (!vmlinux.length)
+        text_add(&vmlinux, identity->listed_vmlinux);
     const char *path = vmlinux.length ? text_string(&vmlinux) : identity->path;
     text_append(&strings, identity->path, strlen(identity->path) + 1);
     text_append(&strings, identity->reference_symbol, strlen(identity->reference_symbol) + 1);
+    text_append(&strings, identity->listed_vmlinux, strlen(identity->listed_vmlinux) + 1);
     append_short_name(identity, vmlinux.length, &strings);
     text_add_char(&strings, '\0');
     text_add_printable(&strings, path, strlen(path));
@@ -84,6 +88,7 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     binary->identity = *identity;
     const char *next = binary->identity.path = memcpy(binary + 1, strings.bytes, strings.length);
     binary->identity.reference_symbol = next += strlen(next) + 1;
+    binary->identity.listed_vmlinux = next += strlen(next) + 1;
     binary->shown_name = next += strlen(next) + 1;
     binary->shown_path = next + strlen(next) + 1;
     binary->shown_path_length = strlen(binary->shown_path);
@@ -107,6 +112,8 @@ struct binary *binary_set_get(struct binary_set *set, struct binary_identity ide
         if (listed != NO_ID)
             identity.build_id = set->listed_ids.items[listed];
     }
+    identity.listed_vmlinux =
+        identity.kind == BINARY_KERNEL && set->listed_vmlinux ? set->listed_vmlinux : "";
     u32 hash = (u32)hash_text(identity.path);
     struct binary *binary;
     pointer_set_for_each_match(binary, &set->by_path,

@@ -33,6 +33,7 @@ struct binary_identity {
     u64 address;
     u64 end;                      // of the kernel's map
     const char *reference_symbol; // "" except for the kernel
+    const char *listed_vmlinux;   // the file that the recorder took for the kernel; else ""
     struct binary *kernel;        // for a module or the vdso, if the recording has one; it is kept
 };
 
@@ -65,6 +66,7 @@ struct binary_set {
     size_t idle_count;
     struct string_table listed_paths; // those that the recording gives a build-id for
     VEC(struct build_id) listed_ids;
+    char *listed_vmlinux; // null unless the kernel's build-id is listed under a file's path
 };
 
 void binary_set_init(struct binary_set *set, struct context *context, struct locator *locator);

@@ -72,6 +72,11 @@ void locator_find_vmlinux(struct locator *locator, const struct binary_identity 
         is_recorded_vmlinux(locator, kernel, path, false);
         return;
     }
+    if (*kernel->listed_vmlinux) {
+        text_format(path, "%s%s", locator->root, kernel->listed_vmlinux);
+        if (is_recorded_vmlinux(locator, kernel, path, true))
+            return;
+    }
     if (search_cache_path(locator, &kernel->build_id, "elf", path) &&
         is_recorded_vmlinux(locator, kernel, path, true))
         return;

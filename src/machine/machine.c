@@ -27,8 +27,11 @@ static bool apply_build_id(struct machine *machine, const struct record *record)
     // With a vmlinux at hand, the recorder lists the kernel under that file's path.
     bool is_kernel = record_mode(record) == MODE_KERNEL &&
                      (starts_with(path, KERNEL_NAME) || starts_with(base_name(path), "vmlinux"));
+    struct binary_set *set = &machine->binaries;
+    if (is_kernel && *path != '[' && !set->listed_vmlinux)
+        set->listed_vmlinux = mem_copy_text(machine->context, path);
     return (is_of_guest(record) && entry.machine != -1) ||
-           binary_set_list(&machine->binaries, is_kernel ? KERNEL_NAME : path, entry.build_id,
+           binary_set_list(set, is_kernel ? KERNEL_NAME : path, entry.build_id,
                            machine->sample_count);
 }
 
