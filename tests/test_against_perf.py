@@ -130,6 +130,8 @@ def test_report(perflite, perf, recording, options):
         rows = command.rows(recording, "-g", "none", *options.split(), *SAME_TEXT)
         return Counter(row for row in rows if re.search(r" workload \[\.\] (spin|descend)$", row))
 
+    if options == "--children" and recording.is_file() and recording.read_bytes()[8] == 16:
+        pytest.skip("perf does not sum children in a pipe stream")
     expected = own_rows(perf)
     assert expected
     assert own_rows(perflite) == expected

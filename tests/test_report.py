@@ -125,9 +125,10 @@ def test_column_widths(report):
        4.00%  chil  [kern  [k] copy"""
 
 
+@pytest.mark.unlike_perf
 def test_verbose_shows_paths_and_addresses(report, tmp_path):
     words = squeezed(report("-v"))[0].split()
-    assert words[:4] + words[-2:] == ["60.00%", "app", f"{tmp_path}/app", "0x1210", "[.]", "leaf"]
+    assert words[:4] + words[-2:] == ["60.00%", "app", f"{tmp_path}/app", "0x1200", "[.]", "leaf"]
 
 
 def test_header(report):

@@ -189,7 +189,7 @@ def test_register_popped_by_an_epilogue(perflite, tmp_path):
         function inner; enter_frame; leave_frame; at_return: ret; end inner""")
     sample = by_hand(at["at_return"], at["in_framed"], 0, at["in_outer"], 0, rbp=0x7000_0008)
     assert stacks(perflite, recording_of(program, X86_64, [sample])) == [
-        ["inner", "framed", "outer"]]
+        ["at_return", "framed", "outer"]]
 
 
 @pytest.mark.unlike_perf

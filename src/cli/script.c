@@ -8,7 +8,8 @@ struct settings {
     struct analysis_settings analysis;
     struct word_list fields;
     struct script_options script;
-    bool shows_tasks, shows_maps, shows_lost, shows_switches;
+    bool shows_tasks, shows_maps, shows_lost, shows_switches, shows_namespaces, shows_cgroups,
+        shows_bpf;
 };
 
 #define BOOLEAN(member) OPTION_BOOLEAN(struct settings, member)
@@ -31,6 +32,9 @@ static const struct option_row rows[] = {
     {"show-mmap-events", 0, NULL, "Show mappings", BOOLEAN(shows_maps)},
     {"show-lost-events", 0, NULL, "Show where records were lost", BOOLEAN(shows_lost)},
     {"show-switch-events", 0, NULL, "Show context switches", BOOLEAN(shows_switches)},
+    {"show-namespace-events", 0, NULL, "Show tasks' namespaces", BOOLEAN(shows_namespaces)},
+    {"show-cgroup-events", 0, NULL, "Show control groups", BOOLEAN(shows_cgroups)},
+    {"show-bpf-events", 0, NULL, "Show BPF programs and their symbols", BOOLEAN(shows_bpf)},
     {"show-round-events", 0, NULL, "Show the recorder's round markers",
      BOOLEAN(script.shows_rounds)},
     {0},
@@ -41,6 +45,9 @@ static u64 shown_records(const struct settings *settings)
     return (settings->shows_tasks ? 1 << RECORD_COMM | 1 << RECORD_FORK | 1 << RECORD_EXIT : 0) |
            (settings->shows_maps ? 1 << RECORD_MMAP | 1 << RECORD_MMAP2 : 0) |
            (settings->shows_lost ? 1 << RECORD_LOST : 0) |
+           (settings->shows_namespaces ? 1 << RECORD_NAMESPACES : 0) |
+           (settings->shows_cgroups ? 1 << RECORD_CGROUP : 0) |
+           (settings->shows_bpf ? 1 << RECORD_KSYMBOL | 1 << RECORD_BPF_EVENT : 0) |
            (settings->shows_switches ? 1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE : 0);
 }
 

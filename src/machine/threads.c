@@ -45,6 +45,10 @@ static void destroy(struct thread_set *set, struct thread *thread)
 static void retire(struct thread_set *set, struct thread *thread)
 {
     pointer_set_remove(&set->by_tid, hash_tid(thread->tid), thread);
+    for (u64 events = thread->sampled_events; events; events &= events - 1) {
+        u32 *longest = &set->longest_retired_names[__builtin_ctzll(events)];
+        *longest = MAX(*longest, (u32)strlen(thread->name));
+    }
     list_remove(&thread->link);
     if (!thread->is_kept) {
         destroy(set, thread);
@@ -202,4 +206,15 @@ bool thread_keep(struct thread_set *set, struct thread *thread)
     thread->leader = leader;
     thread->is_kept = leader->is_kept = true;
     return true;
+}
+
+size_t thread_set_longest_name(const struct thread_set *set, u32 event)
+{
+    size_t longest = set->longest_retired_names[event % 64];
+    vec_for_each (member, &set->by_tid.members) {
+        const struct thread *thread = member->object;
+        if (thread->sampled_events >> event % 64 & 1)
+            longest = MAX(longest, strlen(thread->name));
+    }
+    return longest;
 }

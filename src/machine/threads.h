@@ -28,6 +28,7 @@ struct thread {
     u64 exit_time;
     struct list link; // among the exited, or among the kept that are gone
 
+    u64 sampled_events;       // a bit for each event's index, modulo 64
     u64 user_tag, user_value; // for whoever drives the machine
 };
 
@@ -37,6 +38,7 @@ struct thread_set {
     struct pointer_set by_tid;
     struct list exited, gone;
     u64 threads_made;
+    u32 longest_retired_names[64]; // by bit of `sampled_events`
 };
 
 MUST_CHECK bool thread_set_init(struct thread_set *set, struct map_pool *pool);
@@ -56,6 +58,9 @@ void thread_exec(struct thread_set *set, struct thread *thread, u64 time);
 
 // Makes the thread's ids and names, and its leader's, last as long as the set.
 MUST_CHECK bool thread_keep(struct thread_set *set, struct thread *thread);
+
+// The longest last name among the threads that the event sampled.
+size_t thread_set_longest_name(const struct thread_set *set, u32 event);
 
 static inline const char *thread_first_name(const struct thread *thread)
 {

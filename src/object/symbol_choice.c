@@ -60,6 +60,7 @@ struct symbol_hit chooser_decide(struct symbol_chooser *chooser, u64 address,
     if (tag_is_unsized(last.tag) && tag_rank(last.tag) >= nearest->best_sized_rank &&
         symbol_reaches(last, address))
         chooser_offer(chooser, &covering, last);
-    return covering.size ? (struct symbol_hit){covering.start, tag_number(covering.tag)}
+    return covering.size ? (struct symbol_hit){covering.start, tag_number(covering.tag),
+                                               tag_is_unsized(covering.tag)}
                          : (struct symbol_hit){.number = NO_SYMBOL};
 }

@@ -16,6 +16,7 @@ struct symbols;
 struct symbol_hit {
     u64 start;
     u32 number; // the symbol's identity within its table, the same across reloads; or NO_SYMBOL
+    bool is_unsized; // it is only taken to reach as far as the next symbol
 };
 
 enum name_style {

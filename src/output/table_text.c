@@ -74,13 +74,31 @@ static const char *heading_of(const struct layout *layout, const struct column *
     return is_self ? "Self" : column->heading;
 }
 
+// perf fits this column to the names that the threads end with, and so cuts a longer, earlier name
+// such as "perf-exec". Scripts match on the result.
+static unsigned comm_width(const struct table_writer *writer, unsigned longest_cell)
+{
+    const struct profile *profile = writer->rows->profile;
+    size_t width = 0;
+    vec_for_each (event, &writer->table->events) {
+        const struct event_totals *totals = &profile->totals.items[(*event)->index];
+        if (profile->filter.has_moment_terms || totals->shown.count < totals->all.count)
+            return longest_cell;
+        width = MAX(width, thread_set_longest_name(&profile->machine->threads, (*event)->index));
+    }
+    return (unsigned)width;
+}
+
 static void measure_columns(struct table_writer *writer)
 {
     const struct column_list *shown = &writer->rows->layout->shown;
     for (size_t i = 0; i < shown->count; i++) {
         const struct column *column = shown->columns[i];
         unsigned width = MAX(column->least_width, (unsigned)strlen(column->heading));
-        width = MAX(width, writer->table->widths[i]);
+        unsigned cells = writer->table->widths[i];
+        if (column->details == DETAIL_COMM)
+            cells = comm_width(writer, cells);
+        width = MAX(width, cells);
         if (writer->options->widths[i])
             width = writer->options->widths[i];
         writer->widths[i] =
@@ -146,7 +164,8 @@ static size_t append_figures(const struct table_writer *writer, const struct col
 static size_t append_cell(const struct table_writer *writer, const char *cell, unsigned width)
 {
     struct text *text = &writer->output->buffer;
-    size_t start = text->length, length = strnlen(cell, width);
+    bool is_address = *cell == '[' && starts_with(cell + strnlen(cell, 2), "] 0x"); // never cut
+    size_t start = text->length, length = strnlen(cell, is_address ? SIZE_MAX : width);
     const char *separator = writer->options->separator;
     text_append(text, cell, length);
     for (size_t i = start; separator && i < text->length; i++)

@@ -171,6 +171,8 @@ bool filter_init(struct filter *filter, const struct recording *recording,
         .has_moment_terms = options->cpus || options->times,
         .has_task_terms = options->comms || options->pids || options->tids,
     };
+    if (!parse_numbers(context, &filter->cpus, options->cpus, "--cpu"))
+        return false;
     if (options->cpus && !(recording_sample_fields(recording) & SAMPLE_CPU))
         return context_fail(context, FAILURE_USAGE,
                             "--cpu: the samples in %s have no CPU; record with --sample-cpu",
@@ -180,7 +182,6 @@ bool filter_init(struct filter *filter, const struct recording *recording,
            parse_names(context, &filter->symbols, options->symbols) &&
            parse_numbers(context, &filter->pids, options->pids, "--pid") &&
            parse_numbers(context, &filter->tids, options->tids, "--tid") &&
-           parse_numbers(context, &filter->cpus, options->cpus, "--cpu") &&
            parse_times(recording, &filter->times, options->times);
 }
 

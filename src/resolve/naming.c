@@ -58,7 +58,8 @@ static size_t position_of(const u64 *addresses, u64 address, size_t *hint)
 
 // A return address belongs to the function that made the call, even if that was its last
 // instruction. If no function made one, it was planted, as a signal trampoline's is. The kernel's
-// chains mix interrupted and return addresses, so there the address itself comes first.
+// chains mix interrupted and return addresses, and a label's end is only a guess, so for those the
+// address itself comes first.
 static void choose_symbols(const struct image *image, struct frame_query *queries, size_t count,
                            const u64 *addresses, const struct symbol_hit *hits)
 {
@@ -68,10 +69,10 @@ static void choose_symbols(const struct image *image, struct frame_query *querie
         const struct symbol_hit *call =
             &hits[position_of(addresses, instruction_of(query) + image->bias, &hint)];
         const struct symbol_hit *exact = &hits[position_of(addresses, address, &hint)];
+        bool is_call_doubtful = image->is_kernel_code || call->is_unsized;
         const struct symbol_hit *hit =
-            call->number == NO_SYMBOL || (image->is_kernel_code && exact->number != NO_SYMBOL)
-                ? exact
-                : call;
+            call->number == NO_SYMBOL || (is_call_doubtful && exact->number != NO_SYMBOL) ? exact
+                                                                                          : call;
         query->symbol = hit->number;
         query->symbol_offset = (u32)(address - hit->start);
     }

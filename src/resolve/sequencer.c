@@ -185,11 +185,10 @@ static void spread_over_counters(struct sequencer *sequencer, struct batch *batc
     struct counter_reader reader = sample_counters(&sample);
     for (u64 id, total; counter_reader_next(&reader, &id, &total);) {
         item.event = id ? event_list_find(&sequencer->recording->events, id) : record->event;
-        if (!item.event)
-            sequencer->of_unknown_event++;
-        else if ((item.period = counter_growth(sequencer, id, tid, total)) &&
-                 !vec_push(sequencer->context, &batch->items, item))
-            return;
+        sequencer->of_unknown_event += !item.event;
+        if (item.event && (item.period = counter_growth(sequencer, id, tid, total)) &&
+            vec_push(sequencer->context, &batch->items, item))
+            sequencer->last_thread->sampled_events |= 1ULL << item.event->index % 64;
     }
 }
 
@@ -205,13 +204,14 @@ static ALWAYS_INLINE void add_sample(struct sequencer *sequencer, struct batch *
     item->deferred_size = deferred_size;
     sequencer->machine->sample_count++;
     struct process *process = sequencer->last_thread->process;
+    sequencer->last_thread->sampled_events |= 1ULL << record->event->index % 64;
+    if (UNLIKELY(event_samples(record->event, SAMPLE_READ)))
+        spread_over_counters(sequencer, batch, record);
     if (UNLIKELY(process->maps_before_exec) && record_mode(record) == MODE_USER) {
         maps_release(&sequencer->machine->pool, process->maps_before_exec);
         process->maps_before_exec = NULL;
         note_change(sequencer);
     }
-    if (UNLIKELY(event_samples(record->event, SAMPLE_READ)))
-        spread_over_counters(sequencer, batch, record);
 }
 
 static bool hold_if_deferred(struct sequencer *sequencer, const struct record *record)
