@@ -49,6 +49,8 @@ bool context_fail(struct context *context, enum failure kind, const char *format
 
 void context_warn(struct context *context, const char *format, ...)
 {
+    if (context_failed(context))
+        return;
     va_list arguments;
     va_start(arguments, format);
     size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;

@@ -61,7 +61,8 @@ static inline bool context_failed(const struct context *context)
     return atomic_load_explicit(&context->failure, memory_order_acquire) != FAILURE_NONE;
 }
 
-// Adds a warning, unless the same text is already there. Any thread may call it.
+// Adds a warning, unless the same text is already there. Any thread may call it. Once the context
+// has failed it does nothing, since what looks like damage may then be only a failed read.
 void context_warn(struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // Visits the warnings in text order, which does not depend on the timing of threads.
