@@ -40,6 +40,7 @@ subdir('bench')
 if get_option('tests').allowed() and not meson.is_subproject()
   subdir('tests/unit')
   executable('debug_info_probe', 'tests/probes/debug_info_probe.c', dependencies: core)
+  executable('allocation_sweep', 'tests/probes/allocation_sweep.c', dependencies: cli)
   libdw = dependency('libdw', required: false, disabler: true)
   executable('unwind_rules_probe', 'tests/probes/unwind_rules_probe.c', dependencies: [core, libdw])
 endif

@@ -18,6 +18,8 @@ static enum exit_status run_in_session(const struct command *command, struct inv
     if (status != STATUS_SUCCESS)
         return status;
     session.operands = operands;
+    if (hooks && hooks->attach)
+        hooks->attach(hooks->argument, &context);
     if (invocation->wants_help)
         help_describe(&session.output.buffer, command);
     else

@@ -11,6 +11,8 @@
 // For tests that run whole commands in their own process.
 struct cli_hooks {
     struct budget_hook budget;
+    // If set, is given the context before the command runs.
+    void (*attach)(void *argument, struct context *context);
     // If set, is shown the context after context_deinit(), when its counters should be zero.
     void (*inspect)(void *argument, const struct context *context);
     void *argument;

@@ -238,7 +238,8 @@ static void hooks_reach_the_context(void **state)
 {
     (void)state;
     struct context context = {0};
-    struct cli_hooks hooks = {{refuse_all, NULL}, keep_context, &context};
+    struct cli_hooks hooks = {
+        .budget = {refuse_all}, .inspect = keep_context, .argument = &context};
     assert_int_equal(cli_main(2, (char *[]){"perflite", "version", NULL}, &hooks), STATUS_FAILURE);
     assert_int_equal(context.failure, FAILURE_MEMORY);
     assert_int_equal(context.budget.live_blocks, 0);
