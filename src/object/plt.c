@@ -1,7 +1,7 @@
 // A stub jumps through a word of the GOT, and the relocation of that word says where to. On x86-64
-// the word is read from the stub's code, which is right for any linker. Elsewhere the stubs are
-// taken to be in the order of the relocations. A record holds only the number of its target, so no
-// name is read until it is shown.
+// the word is read from the stub's code, which is right for any linker. Elsewhere, and for code
+// that is not recognised, the stubs are taken to be in the order of the relocations. A record holds
+// only the number of its target, so no name is read until it is shown.
 #include "object/plt.h"
 
 #include "base/context.h"
@@ -170,24 +170,6 @@ static void match_relocations(struct builder *builder, struct relocations list)
     window_release(&list.window);
 }
 
-static void find_x86_64_stubs(struct builder *builder, struct elf_section *plt)
-{
-    struct elf *elf = builder->elf;
-    u64 header_size = plt ? decode_x86_64_stubs(builder, plt) : 0;
-    if (header_size)
-        add_stub(builder, plt->offset, header_size, TARGET_HEADER);
-    struct elf_section *second = code_section(elf, ".plt.sec");
-    struct elf_section *eager = code_section(elf, ".plt.got");
-    if (second)
-        decode_x86_64_stubs(builder, second);
-    if (eager)
-        decode_x86_64_stubs(builder, eager);
-    sort_by_got_address(builder->stubs.items, builder->stubs.count, NULL);
-    match_relocations(builder, relocations_in(elf, ".rela.plt", ".rel.plt"));
-    if (eager)
-        match_relocations(builder, relocations_in(elf, ".rela.dyn", ".rel.dyn"));
-}
-
 struct plt_shape {
     u64 header_size, stub_size;
 };
@@ -196,6 +178,7 @@ static struct plt_shape usual_shape(u16 machine, const struct elf_section *plt)
 {
     switch (machine) {
     case EM_386:
+    case EM_X86_64:
         return (struct plt_shape){16, 16};
     case EM_ARM:
         return (struct plt_shape){20, 12};
@@ -258,8 +241,11 @@ static void find_stubs_in_order(struct builder *builder, const struct elf_sectio
     const struct elf_section *home = second ? second : plt;
     struct plt_shape shape = shape_of(elf->machine, home, builder->stubs.count, has_tls_stub);
     // If the stubs do not fit, the layout is not the one assumed, and every name could be wrong.
-    if (!shape.stub_size || shape.stub_size > UINT16_MAX ||
-        shape.header_size + builder->stubs.count * shape.stub_size > home->size) {
+    // On x86, where retpolines make for other sizes, they must fill the section.
+    u64 size = shape.header_size + builder->stubs.count * shape.stub_size;
+    bool is_x86 = elf->machine == EM_X86_64 || elf->machine == EM_386;
+    if (!shape.stub_size || shape.stub_size > UINT16_MAX || size > home->size ||
+        (is_x86 && size != home->size)) {
         builder->stubs.count = 0;
         return;
     }
@@ -271,6 +257,28 @@ static void find_stubs_in_order(struct builder *builder, const struct elf_sectio
     }
     if (second || shape.header_size)
         add_stub(builder, plt->offset, second ? plt->size : shape.header_size, TARGET_HEADER);
+}
+
+static void find_x86_64_stubs(struct builder *builder, struct elf_section *plt)
+{
+    struct elf *elf = builder->elf;
+    struct elf_section *second = code_section(elf, ".plt.sec");
+    struct elf_section *eager = code_section(elf, ".plt.got");
+    u64 header_size = plt ? decode_x86_64_stubs(builder, plt) : 0;
+    if (second)
+        decode_x86_64_stubs(builder, second);
+    if (plt && !builder->stubs.count) {
+        find_stubs_in_order(builder, plt);
+        header_size = builder->stubs.count ? 0 : header_size;
+    }
+    if (header_size)
+        add_stub(builder, plt->offset, header_size, TARGET_HEADER);
+    if (eager)
+        decode_x86_64_stubs(builder, eager);
+    sort_by_got_address(builder->stubs.items, builder->stubs.count, NULL);
+    match_relocations(builder, relocations_in(elf, ".rela.plt", ".rel.plt"));
+    if (eager)
+        match_relocations(builder, relocations_in(elf, ".rela.dyn", ".rel.dyn"));
 }
 
 // An IFUNC's stub takes the name of its resolver.
