@@ -254,6 +254,14 @@ def test_perf_map(perflite, jit, region):
 
 
 @pytest.mark.unlike_perf
+def test_java_descriptors_in_a_perf_map(perflite, jit):
+    names = ["La/B;f(I)V", "int a.B.g(long)", "camlA__b_1"]
+    text = "".join(f"{JIT_BASE + i:x} 1 {name}\n" for i, name in enumerate(names))
+    assert perflite.symbols(jit.recording(text, 0, 1, 2)) == ["a.B.f(int)", *names[1:]]
+    assert perflite.symbols(jit.recording(text, 0, 1, 2), "--no-demangle") == names
+
+
+@pytest.mark.unlike_perf
 def test_later_line_of_a_perf_map_wins(perflite, jit):
     text = f"{JIT_BASE:x} 100 old\n{JIT_BASE:x} 10 newer\n{JIT_BASE + 8:x} 10 f"
     assert perflite.symbols(jit.recording(text, 0, 8, 0x17)) == ["newer", "f", "f"]

@@ -29,6 +29,11 @@ def test_symbol_of_size_zero_reaches_the_next(names):
     assert names(elf, [0x17ff, 0x1800, 0x3fff, 0x4000]) == ["bare", "sized", "last", UNKNOWN]
 
 
+def test_only_the_last_symbol_of_both_tables_stops_at_a_page(names):
+    elf = Elf().function("bare", 0x1000, 0).function("exported", 0x4800, 8, table=".dynsym")
+    assert names(elf, [0x47ff]) == ["bare"]
+
+
 def test_both_tables_are_used(names):
     elf = Elf().function("inner", 0x1000, 8).function("exported", 0x1100, 8, table=".dynsym")
     assert names(elf, [0x1000, 0x1100]) == ["inner", "exported"]
@@ -102,6 +107,17 @@ def test_thumb_bit_and_mapping_symbols(perflite, tmp_path):
     ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
     ("_RNvNtCs1234_7mycrate6module4func", "mycrate::module::func"),
     ("_Znot_mangled", "_Znot_mangled"),
+    ("Ljava/lang/StringLatin1;equals([B[B)Z", "java.lang.StringLatin1.equals(byte[], byte[])"),
+    ("La/B$C;f(La/D;SCDFZJ[[I)La/E;",
+     "a.B$C.f(a.D, short, char, double, float, boolean, long, int[][])"),
+    ("Ljava/lang/Object;<init>()V", "java.lang.Object<init>()"),
+    pytest.param("La/B;f([La/C;I)V", "a.B.f(a.C[], int)", marks=pytest.mark.unlike_perf),
+    ("La/B;f(I", "La/B;f(I"),
+    ("Lock", "Lock"),
+    ("camlStdlib__bytes__$2b$2b_2205", "Stdlib.bytes.++_2205"),
+    ("camlStdlib.map_12", "Stdlib.map_12"),
+    pytest.param("camlSet$add_12", "Set$add_12", marks=pytest.mark.unlike_perf),
+    ("caml_alloc", "caml_alloc"),
 ])
 def test_demangling(names, mangled, shown):
     elf = Elf().function(mangled, 0x1000, 8)

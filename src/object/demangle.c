@@ -1,6 +1,8 @@
 #include "object/demangle.h"
 
 #include "base/context.h"
+#include "object/demangle_java.h"
+#include "object/demangle_ocaml.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
@@ -117,8 +119,10 @@ static bool demangle_cplus(const char *name, enum name_style style, struct text 
 
 bool demangle(const char *name, enum name_style style, struct text *text)
 {
-    if (style == NAME_RAW || name[0] != '_')
+    if (style == NAME_RAW)
         return false;
+    if (name[0] != '_')
+        return demangle_ocaml(name, text) || demangle_java(name, text);
     // A legacy Rust name is a C++ name whose last part is "h" and 16 hex digits.
     bool may_be_rust = name[1] == 'R' || (starts_with(name, "_ZN") && strstr(name, "17h"));
     if (may_be_rust && run(rust_demangle_callback, name, 0, text))

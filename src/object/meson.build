@@ -1,5 +1,7 @@
 sources += files(
   'demangle.c',
+  'demangle_java.c',
+  'demangle_ocaml.c',
   'elf.c',
   'elf_symbols.c',
   'inflate.c',

@@ -88,6 +88,7 @@ struct symbols *perf_map_load(struct context *context, const char *path, int *er
                                         .records = spool_region(map->list.records),
                                         .names = spool_region(map->list.names),
                                         .record_size = sizeof(struct map_record),
+                                        .has_java_names = true,
                                     });
     return &map->symbols;
 }

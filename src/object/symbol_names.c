@@ -1,6 +1,7 @@
 #include "base/context.h"
 #include "base/window.h"
 #include "object/demangle.h"
+#include "object/demangle_java.h"
 #include "object/symbol_table.h"
 
 // A system call costs about as much as copying NEAR_BYTES, so reading ahead pays for shorter steps.
@@ -81,6 +82,14 @@ static const char *read_raw_name(struct name_reader *reader, u32 offset, size_t 
     return text_string(&reader->raw);
 }
 
+static bool demangle_in(const struct symbol_part *part, const char *name, enum name_style style,
+                        struct text *text)
+{
+    if (part->has_mangled_names)
+        return demangle(name, style, text);
+    return part->has_java_names && style != NAME_RAW && demangle_java(name, text);
+}
+
 void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32 number,
                         struct text *text)
 {
@@ -96,7 +105,7 @@ void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32
     const char *raw =
         read_raw_name(reader, part->format->describe(part, record).name, LONGEST_SYMBOL_NAME);
     reader->demangled.length = 0;
-    bool is_demangled = part->has_mangled_names && demangle(raw, reader->style, &reader->demangled);
+    bool is_demangled = demangle_in(part, raw, reader->style, &reader->demangled);
     const struct text *name = is_demangled ? &reader->demangled : &reader->raw;
     text_add_printable(text, name->bytes, name->length);
 }

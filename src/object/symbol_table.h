@@ -88,7 +88,8 @@ struct symbol_part {
     u32 record_size;
     bool swap;
     bool has_mangled_names;
-    u32 first, count; // set by symbols_add_part()
+    bool has_java_names; // as a JIT's are: descriptors are demangled, and nothing else
+    u32 first, count;    // set by symbols_add_part()
 };
 
 // Embedded in the structure of whatever made the table.
