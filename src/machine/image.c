@@ -62,6 +62,7 @@ void image_destroy(struct image *image)
         symbols_destroy(image->symbols);
     unwind_table_destroy(image->unwind_table);
     debug_info_close(image->debug_info);
+    go_table_close(image->go_table);
     elf_close(image->embedded);
     image_files_close(&image->files);
     pthread_mutex_destroy(&image->lock);
@@ -86,6 +87,15 @@ static struct elf *open_embedded(struct elf *code)
     return embedded;
 }
 
+// The caller holds the lock.
+static const struct go_table *go_table_of(struct image *image)
+{
+    if (!image->has_sought_go_table && image->files.code && !image->is_kernel_code)
+        image->go_table = go_table_open(image->files.code);
+    image->has_sought_go_table = true;
+    return image->go_table;
+}
+
 static const struct elf *layout_file(const struct image_files *files)
 {
     return files->code ? files->code : files->symbols ? files->symbols : files->debug;
@@ -99,11 +109,29 @@ struct symbols *image_symbols(struct image *image)
         if (!table)
             table = image->embedded = open_embedded(code);
         struct elf_symbol_files files = {table ? table : code, code ? code : table,
-                                         image->is_kernel_code};
+                                         image->is_kernel_code, table ? NULL : go_table_of(image)};
         image_set_symbols(image, symbols_from_elf(image->context, files), false);
     }
     pthread_mutex_unlock(&image->lock);
     return image->symbols;
+}
+
+bool image_has_sources(struct image *image)
+{
+    if (image->debug_info)
+        return true;
+    pthread_mutex_lock(&image->lock);
+    bool has_go_table = go_table_of(image);
+    pthread_mutex_unlock(&image->lock);
+    return has_go_table;
+}
+
+bool image_find_sources(struct image *image, const u64 *addresses, size_t count,
+                        enum debug_wanted wanted, debug_info_visitor *visit, void *argument)
+{
+    if (image->debug_info)
+        return debug_info_lookup(image->debug_info, addresses, count, wanted, visit, argument);
+    return go_table_lookup(image->go_table, addresses, count, wanted, visit, argument);
 }
 
 bool image_link_address(const struct image *image, u64 offset, u64 *address)

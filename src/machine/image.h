@@ -4,6 +4,7 @@
 
 #include "object/debug_info.h"
 #include "object/elf.h"
+#include "object/go_table.h"
 #include "object/symbols.h"
 #include "object/unwind.h"
 
@@ -33,6 +34,8 @@ struct image {
     bool has_sought_symbols, borrows_symbols;
     struct symbols *symbols;
     struct elf *embedded; // MiniDebugInfo
+    bool has_sought_go_table;
+    struct go_table *go_table;
 
     u32 references; // the locator's
 };
@@ -48,6 +51,13 @@ void image_set_symbols(struct image *image, struct symbols *symbols, bool is_bor
 
 // Null if there are none.
 struct symbols *image_symbols(struct image *image);
+
+// Whether there is anything to ask for source lines and inlined frames: DWARF, or else Go's table.
+bool image_has_sources(struct image *image);
+// As debug_info_lookup(), for an image that has sources.
+MUST_CHECK bool image_find_sources(struct image *image, const u64 *addresses, size_t count,
+                                   enum debug_wanted wanted, debug_info_visitor *visit,
+                                   void *argument);
 
 // The link-time address of an offset in the binary. False if it is not loaded.
 bool image_link_address(const struct image *image, u64 offset, u64 *address);

@@ -34,3 +34,4 @@ sources += files(
   'unwind/x86.c',
 )
 subdir('dwarf')
+subdir('go')

@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 struct elf;
+struct go_table;
 struct symbols;
 
 #define NO_SYMBOL UINT32_MAX
@@ -31,9 +32,10 @@ enum lookup_pattern {
 };
 
 struct elf_symbol_files {
-    struct elf *table;  // supplies .symtab; may be a separate debug file
-    struct elf *layout; // supplies the segments, .dynsym and the PLT; may be the same file
-    bool is_kernel;     // vmlinux or a module
+    struct elf *table;         // supplies .symtab; may be a separate debug file
+    struct elf *layout;        // supplies the segments, .dynsym and the PLT; may be the same file
+    bool is_kernel;            // vmlinux or a module
+    const struct go_table *go; // if not null, stands in for .symtab
 };
 
 // The files must outlive the table. Null only if the context failed.

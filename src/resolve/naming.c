@@ -138,8 +138,8 @@ bool queries_find_sources(struct image *image, const struct frame_query *queries
                           enum debug_wanted wanted, debug_info_visitor *visit, void *argument)
 {
     struct context *context = image->context;
-    if (!image->debug_info || !wanted)
-        return true;
+    if (!wanted || !image_has_sources(image))
+        return !context_failed(context);
     struct located_query *located = mem_alloc_array(context, MEMORY_DEBUG, count, sizeof *located);
     u64 *addresses = mem_alloc_array(context, MEMORY_DEBUG, count, sizeof *addresses);
     size_t *firsts = mem_alloc_array(context, MEMORY_DEBUG, count + 1, sizeof *firsts);
@@ -161,9 +161,8 @@ bool queries_find_sources(struct image *image, const struct frame_query *queries
         firsts[address_count] = located_count;
     }
     struct source_search search = {located, firsts, visit, argument};
-    bool is_done =
-        !context_failed(context) && debug_info_lookup(image->debug_info, addresses, address_count,
-                                                      wanted, visit_address, &search);
+    bool is_done = !context_failed(context) && image_find_sources(image, addresses, address_count,
+                                                                  wanted, visit_address, &search);
     mem_free(context, located);
     mem_free(context, addresses);
     mem_free(context, firsts);

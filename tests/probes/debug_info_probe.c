@@ -2,6 +2,7 @@
 // line for each frame, with the address, function, path, line and discriminator between tabs.
 //
 //   -l, -i     only lines, or only inlined frames
+//   -g         ask Go's function table instead
 //   -b COUNT   ask in batches of so many addresses, each spread over the whole list
 //   -j COUNT   share the batches among threads
 //   -m BYTES   the memory limit
@@ -15,6 +16,7 @@
 #include "base/workers.h"
 #include "object/debug_info.h"
 #include "object/elf.h"
+#include "object/go_table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,13 +27,14 @@ struct probe {
     struct context context;
     struct debug_info_options options;
     struct debug_info *info;
+    struct go_table *go_table;
     enum debug_wanted wanted;
     u64 *addresses;
     char **answers;
     size_t count, batch_size, batch_count;
     atomic_size_t next_batch, allocations;
     size_t first_refused, last_refused;
-    bool always_evicts, is_verbose;
+    bool asks_go, always_evicts, is_verbose;
 };
 
 struct batch {
@@ -79,7 +82,10 @@ static void look_up_batches(void *argument)
         size_t count = 0;
         for (size_t at = batch.number; at < probe->count; at += probe->batch_count)
             addresses[count++] = probe->addresses[at];
-        if (!debug_info_lookup(probe->info, addresses, count, probe->wanted, record, &batch))
+        if (!(probe->asks_go ? go_table_lookup(probe->go_table, addresses, count, probe->wanted,
+                                               record, &batch)
+                             : debug_info_lookup(probe->info, addresses, count, probe->wanted,
+                                                 record, &batch)))
             break;
         cache_age(&probe->context);
     }
@@ -103,12 +109,15 @@ static void read_addresses(struct probe *probe)
 static bool parse_options(struct probe *probe, struct context_options *options, int count,
                           char **words)
 {
-    for (int option; (option = getopt(count, words, "lib:j:m:ef:F:s:v")) != -1;) {
+    for (int option; (option = getopt(count, words, "ligb:j:m:ef:F:s:v")) != -1;) {
         size_t number = optarg ? strtoull(optarg, NULL, 0) : 0;
         switch (option) {
         case 'l':
         case 'i':
             probe->wanted = option == 'l' ? DEBUG_LINES : DEBUG_INLINES;
+            break;
+        case 'g':
+            probe->asks_go = true;
             break;
         case 'b':
             probe->batch_size = number;
@@ -147,9 +156,14 @@ static void look_up(struct probe *probe, const char *path)
     struct elf *elf = elf_open(context, path, &error);
     if (!elf)
         context_fail(context, FAILURE_INPUT, "%s: %s", path, error_text(error));
-    else if ((probe->info = debug_info_open(context, elf, &probe->options)))
+    else if (probe->asks_go)
+        probe->go_table = go_table_open(elf);
+    else
+        probe->info = debug_info_open(context, elf, &probe->options);
+    if (probe->go_table || probe->info)
         workers_run(context, context->options.jobs, look_up_batches, probe);
     debug_info_close(probe->info);
+    go_table_close(probe->go_table);
     elf_close(elf);
 }
 

@@ -1,0 +1,6 @@
+sources += files(
+  'lines.c',
+  'module.c',
+  'names.c',
+  'table.c',
+)
