@@ -1,9 +1,15 @@
 # One cmocka program for each NAME_test.c.
 unit_tests = [
+  'budget',
   'cli_options',
   'cli_resources',
   'cli_session',
+  'containers',
+  'decompress',
+  'file',
   'lazy_inflate',
+  'maps',
+  'spill',
   'suggest',
   'symbols',
   'window',
