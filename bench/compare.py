@@ -17,6 +17,8 @@ JOBS = {
     "flat-script": ("flat", "script"),
     "stacks-report": ("stacks", "report --stdio --no-inline"),
     "stacks-script": ("stacks", "script --no-inline"),
+    "distinct-report": ("distinct", "report --stdio --no-inline"),
+    "distinct-folded": ("distinct", "report --stdio --no-inline --no-children -g folded,0"),
     "huge-report": ("huge", "report --stdio --no-inline"),
     "huge-script": ("huge", "script --no-inline"),
     "many-report": ("many", "report --stdio --no-inline"),

@@ -1,1 +1,3 @@
-executable('symbols_bench', 'symbols_bench.c', dependencies: core, build_by_default: false)
+foreach name : ['maps_bench', 'symbols_bench']
+  executable(name, name + '.c', dependencies: core, build_by_default: false)
+endforeach

@@ -45,6 +45,11 @@ def calls(seconds: float, *flags: str) -> Callable[[Path, float], Command]:
     return lambda folder, scale: [compile_program("calls.c", folder, *flags), str(seconds * scale)]
 
 
+def distinct_stacks(folder: Path, scale: float) -> Command:
+    """Two million samples, at 25 kHz."""
+    return [compile_program("wander.c", folder, FRAME_POINTERS), str(80 * scale)]
+
+
 def huge_binary(folder: Path, scale: float) -> Command:
     return [compile_program("libraries.c", folder, FRAME_POINTERS), str(5 * scale),
             make_library(folder / "libhuge.so", scaled(2_000_000, scale))]
@@ -75,6 +80,7 @@ class Workload:
 WORKLOADS = {
     "flat": Workload(calls(40), "-F 25000"),
     "stacks": Workload(calls(15, FRAME_POINTERS), "-F 10000 -g"),
+    "distinct": Workload(distinct_stacks, "-F 25000 -g"),
     "huge": Workload(huge_binary, "-F 10000 -g"),
     "many": Workload(many_binaries, "-F 10000 -g"),
     "forks": Workload(short_processes, "-F 10000 -g"),
