@@ -1,5 +1,6 @@
-// One row's call paths as a tree. It is built from paths in sorted order, so a branch is complete
-// as soon as the next one starts, and is dropped there and then if it is too light to be shown.
+// One row's call paths as a tree. It is built from paths in sorted order, so a node is complete as
+// soon as the next branch starts. There and then it is dropped, if it is too light to be shown, or
+// appended to a spool, so a tree may be larger than memory.
 #pragma once
 
 #include "analysis/paths.h"
@@ -7,13 +8,14 @@
 struct call_node {
     struct place place;
     struct sums own, total; // of the paths that end here, and of all through here
-    u32 end;                // its descendants are the nodes after it, up to this one
+    u64 child, sibling;     // the numbers of one child and of the parent's next; 0 for none
 };
 
-// Node 0 is the root, which has no place. The zeroed value is ready for call_tree_build().
+// The zeroed value is ready for call_tree_build().
 struct call_tree {
-    VEC(struct call_node) nodes;
-    VEC(u32) open; // the nodes of the path in hand
+    struct call_node root;      // it has no place
+    struct spool *nodes;        // the others, numbered from 1
+    VEC(struct call_node) open; // the nodes of the path in hand
 };
 
 // Replaces the tree by the row's, without the branches whose period is below `least`.
@@ -21,9 +23,8 @@ MUST_CHECK bool call_tree_build(struct context *context, struct call_tree *tree,
                                 struct paths *paths, u32 row, u64 least);
 void call_tree_free(struct context *context, struct call_tree *tree);
 
-// Whether every path through the node goes on to the same next frame, which is then the next node.
-static inline bool call_node_runs_on(const struct call_tree *tree, u32 index)
-{
-    const struct call_node *node = &tree->nodes.items[index];
-    return node->end > index + 1 && node[1].total.count == node->total.count;
-}
+// False if `number` is 0 or the context failed.
+MUST_CHECK bool call_tree_read(const struct call_tree *tree, u64 number, struct call_node *node);
+
+// If every path through the node goes on to the same next frame, moves to that and returns true.
+bool call_tree_run_on(const struct call_tree *tree, struct call_node *node);

@@ -112,8 +112,7 @@ static bool write_paths(struct graph_writer *writer, struct paths *paths, u32 ro
 // A tree is drawn from a stack of levels, rather than by recursion, since it can be very deep.
 
 struct branch {
-    u32 node;
-    u64 period;
+    u64 node, period;
     size_t order_at, order_size; // bytes that settle ties
 };
 
@@ -144,23 +143,23 @@ static bool branch_before(const struct branch *a, const struct branch *b, const 
 DEFINE_SORT(sort_branches, struct branch, branch_before(a, b, argument))
 
 // Starts on the branches below a node.
-static bool push_level(struct drawing *drawing, u32 parent, u64 whole)
+static bool push_level(struct drawing *drawing, struct call_node parent, u64 whole)
 {
     struct graph_writer *writer = drawing->writer;
-    const struct call_node *nodes = writer->tree.nodes.items;
-    struct sums below = {nodes[parent].total.period - nodes[parent].own.period,
-                         nodes[parent].total.count - nodes[parent].own.count};
+    struct sums below = {parent.total.period - parent.own.period,
+                         parent.total.count - parent.own.count};
     bool is_fractal = writer->options->style == GRAPH_FRACTAL;
     double least = is_fractal ? (double)below.period * writer->options->threshold / 100 : 0;
     size_t first = drawing->branches.count;
     drawing->orders.length = 0;
-    for (u32 child = parent + 1; child < nodes[parent].end; child = nodes[child].end) {
-        if ((double)nodes[child].total.period < least)
+    struct call_node child;
+    for (u64 at = parent.child; call_tree_read(&writer->tree, at, &child); at = child.sibling) {
+        if ((double)child.total.period < least)
             continue;
-        struct branch branch = {child, nodes[child].total.period, drawing->orders.length};
-        append_label(writer, &nodes[child].place, &drawing->orders);
+        struct branch branch = {at, child.total.period, drawing->orders.length};
+        append_label(writer, &child.place, &drawing->orders);
         text_add_char(&drawing->orders, '\0');
-        order_by_place(writer->places, &nodes[child].place, &drawing->orders);
+        order_by_place(writer->places, &child.place, &drawing->orders);
         branch.order_size = drawing->orders.length - branch.order_at;
         if (!vec_push(drawing->context, &drawing->branches, branch))
             return false;
@@ -182,12 +181,11 @@ static void append_indent(struct drawing *drawing)
 }
 
 // Draws the frames that follow `node` with no choice between, and returns the last.
-static u32 draw_run(struct drawing *drawing, u32 node)
+static struct call_node draw_run(struct drawing *drawing, struct call_node node)
 {
-    const struct call_tree *tree = &drawing->writer->tree;
-    while (call_node_runs_on(tree, node)) {
+    while (call_tree_run_on(&drawing->writer->tree, &node)) {
         append_indent(drawing);
-        append_label(drawing->writer, &tree->nodes.items[++node].place, drawing->text);
+        append_label(drawing->writer, &node.place, drawing->text);
         text_add_char(drawing->text, '\n');
     }
     return node;
@@ -205,18 +203,19 @@ static bool draw_branch(struct drawing *drawing, struct level *level)
 {
     struct graph_writer *writer = drawing->writer;
     bool is_fractal = writer->options->style == GRAPH_FRACTAL;
-    u32 index = drawing->branches.items[level->next++].node;
-    const struct call_node *node = &writer->tree.nodes.items[index];
-    level->rest.period -= node->total.period;
-    level->rest.count -= node->total.count;
+    struct call_node node;
+    if (!call_tree_read(&writer->tree, drawing->branches.items[level->next++].node, &node))
+        return false;
+    level->rest.period -= node.total.period;
+    level->rest.count -= node.total.count;
     const char *rail = level->next < level->end || (is_fractal && level->rest.period) ? "|" : " ";
     append_indent(drawing);
     text_add(drawing->text, "|" STEP "\n");
-    start_branch(drawing, rail, node->total, level->whole);
-    append_label(writer, &node->place, drawing->text);
+    start_branch(drawing, rail, node.total, level->whole);
+    append_label(writer, &node.place, drawing->text);
     text_add_char(drawing->text, '\n');
     text_format(&drawing->indent, "%s" STEP, rail);
-    return push_level(drawing, draw_run(drawing, index), is_fractal ? 0 : level->whole);
+    return push_level(drawing, draw_run(drawing, node), is_fractal ? 0 : level->whole);
 }
 
 static bool draw_levels(struct drawing *drawing)
@@ -243,16 +242,16 @@ static bool draw_levels(struct drawing *drawing)
 
 // The frames that start every path hang straight from the row, with no percentage. Returns the
 // last.
-static u32 draw_trunk(struct drawing *drawing, u64 row_period)
+static struct call_node draw_trunk(struct drawing *drawing, u64 row_period)
 {
     const struct call_tree *tree = &drawing->writer->tree;
-    if (!call_node_runs_on(tree, 0) || tree->nodes.items[1].total.period != row_period)
-        return 0;
-    u32 node = drawing->writer->skips_first_frame ? 1 : 0;
-    if (!call_node_runs_on(tree, node))
+    struct call_node node = tree->root;
+    if (!call_tree_run_on(tree, &node) || node.total.period != row_period)
+        return tree->root;
+    if (drawing->writer->skips_first_frame && !call_tree_run_on(tree, &node))
         return node;
     text_add(drawing->text, MARGIN "|\n" MARGIN "---");
-    append_label(drawing->writer, &tree->nodes.items[++node].place, drawing->text);
+    append_label(drawing->writer, &node.place, drawing->text);
     text_add_char(drawing->text, '\n');
     text_add(&drawing->indent, "   ");
     return draw_run(drawing, node);
