@@ -39,7 +39,7 @@ class Run(Result):
 
     @property
     def advice(self):
-        return re.search(r"try .*--max-memory (\S+)", self.err)[1]
+        return re.search(r"try .*--max-memory (\w+)", self.err)[1]
 
 
 @pytest.fixture(scope="session")
@@ -312,22 +312,21 @@ def test_binary_replaced_during_the_run(perflite, binaries, tmp_path, how):
 @pytest.mark.parametrize("work", ["stacks", "stream"])
 def test_spill_file_that_cannot_be_written(measure, stacks, unordered, tmp_path, work, cause, how):
     command, path = ("report -g folded,0 --no-children", stacks[1]) if work == "stacks" else (
-        NAMES, unordered[1].write(tmp_path / "data", pipe=True))
-    how = how | dict(piped=work == "stream")
+        NAMES, unordered[1].write(tmp_path / "data", zstd=Record.COMPRESSED, payload_size=60_000))
     failed = measure(command, path, "--max-memory", "8M", **how)
-    assert failed.fails_naming_a_limit("temporary file", cause), failed.err
-    assert measure(command, path, "--max-memory", "1G", **how).status == 0
+    assert failed.fails_naming_a_limit("temporary file", "TMPDIR", cause), failed.err
+    assert measure(command, path, "--max-memory", failed.advice, **how).status == 0
 
 
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory):
-    """150,000 maps that are all alive at once."""
+    """300,000 maps that are all alive at once."""
     folder = tmp_path_factory.mktemp("crowd")
     recording = running(app_elf().write(folder / "app"), with_chains())
     recording.mmap(100, 1 << 32, 0x1000, folder / "app")
     kind, model = recording.records.pop()
     model = model.pack("<")
-    for number in range(150_000):
+    for number in range(300_000):
         start = struct.pack("<Q", (1 << 32) + 0x2000 * number)
         recording.records.append((kind, Fields().raw(model[:16] + start + model[24:])))
     recording.sample(MAIN, chain=user_chain(MAIN))

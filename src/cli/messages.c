@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+// For estimates: the size of a report's tables when every stack is distinct, and a bound on the
+// growth that the first few records of a compressed input can suggest.
+#define TABLE_BYTES_PER_INPUT_BYTE 4
+#define MOST_BYTES_PER_INPUT_BYTE 32.0
+
 struct phrase {
     char text[1024];
 };
@@ -60,8 +65,8 @@ static struct phrase describe_limit(const struct memory_limit *limit)
     return phrase;
 }
 
-// What was needed at the moment of failure is only a lower bound, so the advice is generous: a
-// power of two, at least twice the limit.
+// `needed` is only an estimate, so the advice is generous: a power of two, at least twice the
+// limit.
 static struct phrase advise_limit(const struct memory_limit *limit, u64 needed)
 {
     u64 least = add_saturating(add_saturating(needed, needed / 2), PROCESS_RESERVE);
@@ -85,31 +90,49 @@ void print_limit_too_small(const struct memory_limit *limit)
                   advise_limit(limit, LEAST_BUDGET).text);
 }
 
-static void print_memory_failure(const struct context *context, const struct memory_limit *limit)
+// What the whole input would need, if memory that cannot be given up grew on as it has so far.
+static u64 estimate_need(const struct context *context, const struct progress *progress)
+{
+    const struct budget *budget = &context->budget;
+    u64 needed = budget->needed ? budget->needed : budget->used;
+    u64 growing = budget->peak_by[MEMORY_MACHINE];
+    if (context->spill.error) { // what would have gone to the file needs room too
+        growing += budget->peak_by[MEMORY_SPOOLS] + context->spill.bytes_written;
+        needed = add_saturating(needed, context->spill.bytes_written);
+        needed = MAX(needed, TABLE_BYTES_PER_INPUT_BYTE * progress->total);
+    }
+    if (progress->done >= progress->total)
+        return needed;
+    double rate = (double)growing / (double)MAX(progress->done, 1U);
+    double left = (double)(progress->total - progress->done);
+    return add_saturating(needed, (u64)(MIN(rate, MOST_BYTES_PER_INPUT_BYTE) * left));
+}
+
+static void print_memory_failure(const struct context *context, const struct memory_limit *limit,
+                                 const struct progress *progress)
 {
     const struct budget *budget = &context->budget;
     struct phrase spill = {""};
     if (context->spill.error)
         snprintf(spill.text, sizeof spill.text, ", and cannot write a temporary file in %s: %s",
                  context->options.spill_directory, error_text(context->spill.error));
-    // Without its temporary file, the work needs room for what had gone there too.
-    u64 needed = add_saturating(budget->needed ? budget->needed : budget->used,
-                                context->spill.error ? context->spill.bytes_written : 0);
-    struct phrase advice = advise_limit(limit, needed);
+    struct phrase advice = advise_limit(limit, estimate_need(context, progress));
+    const char *otherwise = context->spill.error ? ", or set TMPDIR to a folder with room" : "";
     if (budget->needed && limit->size == UNLIMITED)
-        print_problem("out of memory%s; %s", spill.text, advice.text);
+        print_problem("out of memory%s; %s%s", spill.text, advice.text, otherwise);
     else if (budget->needed)
-        print_problem("out of memory with a limit of %s%s; %s", describe_limit(limit).text,
-                      spill.text, advice.text);
+        print_problem("out of memory with a limit of %s%s; %s%s", describe_limit(limit).text,
+                      spill.text, advice.text, otherwise);
     else
-        print_problem("%s; %s", context->message, advice.text);
+        print_problem("%s; %s%s", context->message, advice.text, otherwise);
 }
 
-void print_failure(const struct context *context, const struct memory_limit *limit)
+void print_failure(const struct context *context, const struct memory_limit *limit,
+                   const struct progress *progress)
 {
     enum failure failure = context->failure;
     if (failure == FAILURE_MEMORY)
-        print_memory_failure(context, limit);
+        print_memory_failure(context, limit, progress);
     else if (failure != FAILURE_NONE && failure != FAILURE_CLOSED)
         print_problem("%s", context->message);
 }

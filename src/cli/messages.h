@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/context.h"
+#include "cli/progress.h"
 #include "cli/resources.h"
 
 enum exit_status {
@@ -15,6 +16,7 @@ void print_problem(const char *format, ...) PRINTF_LIKE(1, 2);
 
 void print_warnings(struct context *context);
 // Prints why the context failed, if it did and that is worth a message.
-void print_failure(const struct context *context, const struct memory_limit *limit);
+void print_failure(const struct context *context, const struct memory_limit *limit,
+                   const struct progress *progress);
 void print_limit_too_small(const struct memory_limit *limit);
 void print_resource_statistics(const struct context *context, const struct memory_limit *limit);

@@ -66,6 +66,8 @@ static void draw(struct progress *progress, u64 done, u64 total)
 void progress_update(void *argument, u64 done, u64 total)
 {
     struct progress *progress = argument;
+    progress->done = done;
+    progress->total = total;
     if (!progress->is_enabled || now_ms() < progress->next_draw_ms)
         return;
     progress->next_draw_ms = now_ms() + REDRAW_MS;

@@ -10,6 +10,7 @@ struct progress {
     pthread_mutex_t lock; // the thread that writes the output may stop the bar as another draws it
     _Atomic bool is_enabled;
     bool is_drawn;
+    u64 done, total; // as last told, whether or not the bar is shown
     u64 next_draw_ms;
     unsigned draw_count;
 };

@@ -173,7 +173,7 @@ enum exit_status session_close(struct session *session)
         print_warnings(context);
     if (session->shows_resources)
         print_resource_statistics(context, &session->limit);
-    print_failure(context, &session->limit);
+    print_failure(context, &session->limit, &session->bar);
 
     enum exit_status status = status_of(context->failure);
     progress_deinit(&session->bar);

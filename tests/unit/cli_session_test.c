@@ -149,7 +149,7 @@ static void memory_errors_name_a_limit(void **state)
     assert_piped("TMPDIR=/nonexistent $probe --spool 9 --max-memory 8M",
                  "perflite: out of memory with a limit of 8M (from --max-memory), and cannot write "
                  "a temporary file in /nonexistent: No such file or directory; "
-                 "try --max-memory 16M\n[1]");
+                 "try --max-memory 16M, or set TMPDIR to a folder with room\n[1]");
     assert_piped("$probe --spool 9 --max-memory 8M --resource-stats 2>&1 | "
                  "grep -cE '(peak RSS|spools|spilled) +[1-9]'",
                  "3\n[0]");
