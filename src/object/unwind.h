@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/source.h"
 
 struct context;
 struct elf;
@@ -21,6 +22,28 @@ typedef struct elf *unwind_debug_file_finder(void *argument);
 // cache by `id`, so one id must never stand for two different files.
 struct unwind_table *unwind_table_create(struct context *context, struct elf *code, u32 id,
                                          unwind_debug_file_finder *find_debug_file, void *argument);
+
+// A function that a JIT made. Its offsets stand in for both file offsets and link-time addresses.
+struct generated_function {
+    u64 offset;
+    struct region code;   // empty if the instructions were not saved
+    struct region frames; // its own .eh_frame, within the file
+    u64 frames_offset;    // where that lay, as seen from the code
+};
+
+struct generated_code {
+    const char *path;
+    struct region file;
+    u16 machine;
+    bool swap, is_64_bit;
+    // The function that holds an offset, if it has unwind data. Any thread may call it.
+    bool (*find)(void *argument, u64 offset, struct generated_function *function);
+    void *argument;
+};
+
+// As unwind_table_create(). What `code` points to must outlive the table.
+struct unwind_table *unwind_table_create_generated(struct context *context,
+                                                   const struct generated_code *code, u32 id);
 // Accepts null.
 void unwind_table_destroy(struct unwind_table *table);
 
@@ -34,7 +57,7 @@ void unwinder_destroy(struct unwinder *unwinder);
 
 struct unwind_mapping {
     u64 start, end, file_offset;
-    struct unwind_table *table; // null for JIT code or a missing file
+    struct unwind_table *table; // null for a missing file, and for most JIT code
 };
 
 // The sampled process's code. A table that `find` gives must live until the unwinder returns.

@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "object/elf.h"
 #include "object/unwind/exidx.h"
+#include "object/unwind/generated.h"
 #include "object/unwind/go.h"
 
 // How far start-up code with no unwind data is taken to reach past the file's entry point.
@@ -44,6 +45,22 @@ struct unwind_table *unwind_table_create(struct context *context, struct elf *co
     return table;
 }
 
+struct unwind_table *unwind_table_create_generated(struct context *context,
+                                                   const struct generated_code *code, u32 id)
+{
+    struct unwind_table *table = mem_alloc_as(context, MEMORY_DEBUG, sizeof *table);
+    if (!table)
+        return NULL;
+    table->context = context;
+    table->generated = *code;
+    table->arch = arch_of(code->machine, !code->is_64_bit);
+    table->id = id;
+    table->sources[SOURCE_EH_FRAME].section.span =
+        (struct span){code->file, span_key(table, SOURCE_EH_FRAME), 0, code->swap, code->is_64_bit};
+    pthread_mutex_init(&table->lock, NULL);
+    return table;
+}
+
 void unwind_table_destroy(struct unwind_table *table)
 {
     if (!table)
@@ -58,7 +75,7 @@ void table_warn_of_damage(const struct unwind_table *table)
 {
     if (!context_failed(table->context))
         context_warn(table->context, "%s: its unwind data is damaged, so some stacks stop there",
-                     table->elf->path);
+                     table->elf ? table->elf->path : table->generated.path);
 }
 
 static void open_source(struct unwind_table *table, struct blocks *blocks, enum cfi_source source)
@@ -100,7 +117,8 @@ bool table_function_at(struct unwind_table *table, struct cfi_reader *reader, u6
 {
     struct site site = {table, reader, offset};
     struct fde fde;
-    if (!elf_offset_to_address(table->elf, offset, &site.address) || !find_function(site, &fde))
+    if (!table->elf || !elf_offset_to_address(table->elf, offset, &site.address) ||
+        !find_function(site, &fde))
         return false;
     *start = offset - (site.address - fde.start);
     *end = *start + fde.size;
@@ -109,6 +127,8 @@ bool table_function_at(struct unwind_table *table, struct cfi_reader *reader, u6
 
 struct code_view table_code_at(const struct unwind_table *table, struct blocks *blocks, u64 offset)
 {
+    if (!table->elf)
+        return generated_code_at(table, offset);
     struct code_view code = {0};
     size_t missing = sizeof code.before - MIN(offset, sizeof code.before);
     struct cursor bytes = blocks_read(blocks, &table->file, offset + missing - sizeof code.before,
@@ -207,6 +227,10 @@ static bool from_entry_point(const struct site *site, struct rule *rule)
 void table_compile(struct unwind_table *table, struct cfi_reader *reader, u64 offset,
                    bool is_return_address, struct rule *rule)
 {
+    if (!table->elf) {
+        generated_compile(table, reader, offset, is_return_address, rule);
+        return;
+    }
     struct site site = {table, reader, offset, 0, is_return_address};
     // x86 describes its signal trampolines well. Elsewhere the code is the better witness.
     bool is_x86 = table->arch->link == NO_COLUMN;

@@ -14,7 +14,8 @@ enum cfi_source {
 
 struct unwind_table {
     struct context *context;
-    struct elf *elf;
+    struct elf *elf; // null for generated code
+    struct generated_code generated;
     const struct arch *arch; // null if it is not supported
     u32 id;
     bool is_go;

@@ -1,0 +1,194 @@
+#include "object/jitdump/dump.h"
+
+#include "base/context.h"
+#include "object/unwind.h"
+
+#include <elf.h>
+
+#define MAGIC 0x4a695444
+#define HEADER_SIZE 40
+#define NEWEST_VERSION 2
+#define USES_COUNTER 1
+
+static bool read_header(struct jitdump *dump)
+{
+    u8 bytes[HEADER_SIZE];
+    if (!region_read(dump->bytes, bytes, sizeof bytes, 0))
+        return false;
+    struct cursor header = cursor_over(bytes, sizeof bytes, false);
+    u32 magic = cursor_u32(&header);
+    header.swap = dump->swap = magic == __builtin_bswap32(MAGIC);
+    u32 version = cursor_u32(&header);
+    dump->header_size = cursor_u32(&header);
+    dump->machine = (u16)cursor_u32(&header);
+    dump->is_64_bit = dump->machine != EM_386 && dump->machine != EM_ARM;
+    cursor_skip(&header, sizeof(u32));
+    dump->pid = cursor_u32(&header);
+    cursor_skip(&header, sizeof(u64)); // a time, but not on the same clock in every runtime
+    u64 flags = cursor_u64(&header);
+    dump->facts.uses_counter = flags & USES_COUNTER;
+    dump->facts.is_timed =
+        dump->facts.uses_counter ? dump->clock.follows_counter : dump->clock.is_monotonic;
+    return (magic == MAGIC || dump->swap) && version <= NEWEST_VERSION && flags <= USES_COUNTER &&
+           dump->header_size >= HEADER_SIZE && dump->header_size <= dump->bytes.size;
+}
+
+static ALWAYS_INLINE struct jit_function next_function(struct cursor *records)
+{
+    struct jit_function function = {0};
+    const void *bytes = cursor_bytes(records, sizeof function);
+    if (bytes)
+        memcpy(&function, bytes, sizeof function);
+    return function;
+}
+
+static size_t decode(const struct symbol_part *part, struct cursor records, u32 number,
+                     struct symbol_entry *entries)
+{
+    (void)part;
+    size_t count = 0;
+    while (cursor_left(&records)) {
+        struct jit_function function = next_function(&records);
+        entries[count++] = (struct symbol_entry){function.offset, function.size,
+                                                 tag_of(number++, RANK_GLOBAL, false)};
+    }
+    return count;
+}
+
+static struct symbol_record describe(const struct symbol_part *part, struct cursor bytes)
+{
+    (void)part;
+    struct jit_function function = next_function(&bytes);
+    return (struct symbol_record){function.offset, function.load_at + JIT_LOAD_SIZE, true};
+}
+
+static void add_symbols(struct jitdump *dump)
+{
+    static const struct symbol_format format = {.decode = decode, .describe = describe};
+    dump->facts.symbols = &dump->symbols;
+    symbols_add_part(&dump->symbols, (struct symbol_part){
+                                         .format = &format,
+                                         .records = spool_region(dump->functions),
+                                         .names = dump->bytes,
+                                         .record_size = sizeof(struct jit_function),
+                                         .has_mangled_names = true,
+                                     });
+}
+
+bool jitdump_function_at(const struct jitdump *dump, u64 offset, struct jit_function *function)
+{
+    struct region functions = spool_region(dump->functions);
+    for (u64 low = 0, high = functions.size / sizeof *function; low < high;) {
+        u64 middle = (low + high) / 2;
+        if (!region_read(functions, function, sizeof *function, middle * sizeof *function))
+            return false;
+        if (offset < function->offset)
+            high = middle;
+        else if (offset - function->offset >= function->size)
+            low = middle + 1;
+        else
+            return true;
+    }
+    return false;
+}
+
+struct region jitdump_record_at(const struct jitdump *dump, u32 at)
+{
+    u8 bytes[sizeof(u32)];
+    bool is_read = region_read(dump->bytes, bytes, sizeof bytes, at + sizeof(u32));
+    struct cursor size = cursor_over(bytes, is_read ? sizeof bytes : 0, dump->swap);
+    return region_slice(dump->bytes, at, cursor_u32(&size));
+}
+
+// The unwind data is .eh_frame, then .eh_frame_hdr.
+static struct region frames_of(const struct jitdump *dump, const struct jit_function *function)
+{
+    u8 bytes[2 * sizeof(u64)];
+    struct region record = jitdump_record_at(dump, function->unwind_at);
+    bool is_read = region_read(record, bytes, sizeof bytes, JIT_RECORD_HEADER_SIZE);
+    struct cursor sizes = cursor_over(bytes, is_read ? sizeof bytes : 0, dump->swap);
+    u64 total = cursor_u64(&sizes);
+    return region_slice(record, JIT_UNWIND_SIZE, total - cursor_u64(&sizes));
+}
+
+static bool find_generated(void *argument, u64 offset, struct generated_function *found)
+{
+    const struct jitdump *dump = argument;
+    struct jit_function function;
+    if (!jitdump_function_at(dump, offset, &function) || !function.unwind_at)
+        return false;
+    // The instructions end the record, unless the runtime has left them out.
+    struct region load = jitdump_record_at(dump, function.load_at);
+    bool has_code = load.size > JIT_LOAD_SIZE + (u64)function.size;
+    *found = (struct generated_function){
+        .offset = function.offset,
+        .code = region_slice(load, load.size - function.size, has_code ? function.size : 0),
+        .frames = frames_of(dump, &function),
+        .frames_offset = function.offset + round_up(function.size, 8),
+    };
+    return true;
+}
+
+static bool read_dump(struct jitdump *dump)
+{
+    struct context *context = dump->context;
+    if (!read_header(dump)) {
+        context_warn(context, "%s is not a jitdump that perflite can read, so it is not used",
+                     dump->file->path);
+        return false;
+    }
+    bool has_unwind_data = false;
+    if (!(dump->functions = spool_create(context, SPOOL_PREFER_MEMORY)) ||
+        !timeline_init(&dump->timeline, context, dump->facts.is_timed) ||
+        !jitdump_scan(dump, &has_unwind_data))
+        return false;
+    add_symbols(dump);
+    struct generated_code code = {dump->file->path, dump->bytes,    dump->machine, dump->swap,
+                                  dump->is_64_bit,  find_generated, dump};
+    if (has_unwind_data)
+        dump->facts.unwind_table =
+            unwind_table_create_generated(context, &code, (u32)++context->last_serial);
+    return !context_failed(context);
+}
+
+struct jitdump *jitdump_open(struct file *file, const struct jit_clock *clock)
+{
+    struct context *context = file->source.context;
+    struct jitdump *dump = mem_alloc_as(context, MEMORY_SYMBOLS, sizeof *dump);
+    if (!dump) {
+        file_close(file);
+        return NULL;
+    }
+    file->may_grow = true; // the runtime may still be running
+    dump->context = context;
+    dump->file = file;
+    dump->bytes = region_slice(region_of(&file->source), 0, UINT32_MAX);
+    dump->clock = *clock;
+    symbols_init(&dump->symbols, context);
+    if (read_dump(dump))
+        return dump;
+    jitdump_close(dump);
+    return NULL;
+}
+
+void jitdump_close(struct jitdump *dump)
+{
+    if (!dump)
+        return;
+    unwind_table_destroy(dump->facts.unwind_table);
+    symbols_destroy(&dump->symbols);
+    timeline_free(&dump->timeline);
+    spool_destroy(dump->functions);
+    file_close(dump->file);
+    mem_free(dump->context, dump);
+}
+
+const struct jitdump_facts *jitdump_facts(const struct jitdump *dump)
+{
+    return &dump->facts;
+}
+
+struct jit_place jitdump_place(const struct jitdump *dump, const struct jit_query *query)
+{
+    return timeline_place(&dump->timeline, query);
+}
