@@ -67,6 +67,16 @@ static void take_line(struct line_reader *reader, struct cursor line)
         reader->first_damaged = reader->line_number;
 }
 
+// A carriage return ends a line too, unless it is half of a CRLF. A last one waits for what
+// follows.
+static void convert_lone_returns(u8 *bytes, size_t size)
+{
+    for (u8 *at = bytes, *last = bytes + size - (size > 0);
+         (at = memchr(at, '\r', (size_t)(last - at))); at++)
+        if (at[1] != '\n')
+            *at = '\n';
+}
+
 // Returns how many bytes it used.
 static size_t take_lines(struct line_reader *reader, const u8 *bytes, size_t size, bool is_last)
 {
@@ -98,6 +108,7 @@ static int read_lines(struct line_reader *reader, struct context *context, int d
         }
         held += (size_t)got;
         is_last = held < BUFFER_SIZE;
+        convert_lone_returns(buffer, held);
         size_t used = take_lines(reader, buffer, held, is_last);
         held -= used;
         memmove(buffer, buffer + used, held);
