@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
+import test_jit as jit
 import test_tracepoints as tracepoints
 import test_unwind_stacks as unwinding
 from builder import Context, Elf, Event, Read, Record, Sample
@@ -67,6 +68,20 @@ def assorted_binaries(folder):
                     0x601010, LIBRARY_BASE + 8):
         recording.sample(address, pid, chain=user_chain(address, MAIN))
     return recording
+
+
+def jitdump(folder):
+    """Lines, unwind data and a move, in a process whose pid is reused."""
+    dump = jit.reused()
+    dump.lines(jit.CODE + 0x200, (0, "app.js", 7))
+    dump.unwind(8, b"")
+    dump.move(105, dump.load(100, jit.CODE + 0x200, 8, "moved"), jit.CODE + 0x200, jit.CODE + 0x100,
+              8)
+    return jit.two_lives(0, dump.write(folder))
+
+
+def untimed_jitdump(folder):
+    return jit.running(jit.reused().write(folder), (5, 0), (6, 0x100), (7, 0x800), clock=None)
 
 
 def leader_sampled(folder):
@@ -164,6 +179,8 @@ CASES = [
     case("script-flat", "script", flat, "helper"),
     case("side-records", f"script --header {SIDE_RECORDS}", eventful, "PERF_RECORD_EXIT"),
     case("script-binaries", "script", assorted_binaries, "new+0x8"),
+    case("jitdump", "script -F +srcline", jitdump, "app.js:7"),
+    case("untimed-jitdump", "report", untimed_jitdump, "steady"),
     case("leader", "script", leader_sampled, "page-faults"),
     case("deferred", "script", deferred, "work"),
     case("tracepoint", "script", traced, "file copy_page+0x10"),

@@ -55,8 +55,7 @@ static void append_short_name(const struct binary_identity *identity, bool has_v
     if (identity->kind == BINARY_MODULE) {
         append_module_name(identity->path, text);
     } else if (identity->kind == BINARY_JIT) {
-        name += strlen("perf-");
-        text_format(text, "[JIT] tid %.*s", (int)strcspn(name, "."), name);
+        text_format(text, "[JIT] tid %d", identity->jit.pid);
     } else {
         name = has_vmlinux ? "[kernel.vmlinux]" : name;
         text_add_printable(text, name, strlen(name));
@@ -102,7 +101,7 @@ static bool is_same(const struct binary_identity *a, const struct binary_identit
 {
     return a->kind == b->kind && a->inode == b->inode && a->device == b->device &&
            a->address == b->address && build_id_equal(&a->build_id, &b->build_id) &&
-           same_text(a->path, b->path);
+           memcmp(&a->jit, &b->jit, sizeof a->jit) == 0 && same_text(a->path, b->path);
 }
 
 struct binary *binary_set_get(struct binary_set *set, struct binary_identity identity)

@@ -24,6 +24,23 @@ enum binary_kind {
     BINARY_KERNEL_SYMBOL, // generated kernel code, whose path is the name of its one symbol
 };
 
+enum jit_role {
+    JIT_MAP,
+    JIT_MAP_BESIDE_DUMP, // it need not exist
+    JIT_DUMP,            // its path is the dump's, and its offsets are those of jitdump.h
+    JIT_NAMELESS,
+};
+
+// Whose generated code it is. It has no padding, so that it can be compared as bytes.
+struct jit_identity {
+    u64 started_at; // tells apart the processes that have one pid in turn
+    s32 pid;
+    s32 live_pid;  // the pid that it knows itself by, if it is still running here; else 0
+    s32 inner_pid; // the same according to its jitdump's name, if that differs from `pid`; else 0
+    u16 role;      // an enum jit_role
+    u16 is_contested;
+};
+
 struct binary_identity {
     enum binary_kind kind;
     const char *path;
@@ -34,7 +51,8 @@ struct binary_identity {
     u64 end;                      // of the kernel's map
     const char *reference_symbol; // "" except for the kernel
     const char *listed_vmlinux;   // the file that the recorder took for the kernel; else ""
-    struct binary *kernel;        // for a module or the vdso, if the recording has one; it is kept
+    struct jit_identity jit;
+    struct binary *kernel; // for a module or the vdso, if the recording has one; it is kept
 };
 
 struct binary {

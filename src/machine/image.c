@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "base/decompress.h"
 #include "base/hash.h"
+#include "object/jitdump.h"
 
 #define LARGEST_EMBEDDED_FILE (1024 * MIB)
 
@@ -118,7 +119,7 @@ struct symbols *image_symbols(struct image *image)
 
 bool image_has_sources(struct image *image)
 {
-    if (image->debug_info)
+    if (image->debug_info || image->jitdump)
         return true;
     pthread_mutex_lock(&image->lock);
     bool has_go_table = go_table_of(image);
@@ -131,6 +132,9 @@ bool image_find_sources(struct image *image, const u64 *addresses, size_t count,
 {
     if (image->debug_info)
         return debug_info_lookup(image->debug_info, addresses, count, wanted, visit, argument);
+    if (image->jitdump)
+        return !(wanted & DEBUG_LINES) ||
+               jitdump_lines(image->jitdump, addresses, count, visit, argument);
     return go_table_lookup(image->go_table, addresses, count, wanted, visit, argument);
 }
 

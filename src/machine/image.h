@@ -19,6 +19,8 @@ struct image_files {
 
 void image_files_close(struct image_files *files);
 
+struct jitdump;
+
 struct image {
     struct context *context;
     u32 serial; // never given to another image
@@ -29,6 +31,7 @@ struct image {
     u64 bias;                      // added to an offset in the binary, it gives the tables' address
     struct debug_info *debug_info; // null without DWARF
     struct unwind_table *unwind_table; // null without a code file
+    const struct jitdump *jitdump;     // null unless the image is one
 
     pthread_mutex_t lock;
     bool has_sought_symbols, borrows_symbols;
@@ -52,7 +55,7 @@ void image_set_symbols(struct image *image, struct symbols *symbols, bool is_bor
 // Null if there are none.
 struct symbols *image_symbols(struct image *image);
 
-// Whether there is anything to ask for source lines and inlined frames: DWARF, or else Go's table.
+// Whether there is anything to ask for lines and inlined frames: DWARF, Go's table or a jitdump.
 bool image_has_sources(struct image *image);
 // As debug_info_lookup(), for an image that has sources.
 MUST_CHECK bool image_find_sources(struct image *image, const u64 *addresses, size_t count,

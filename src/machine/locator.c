@@ -1,9 +1,9 @@
 #include "base/context.h"
 #include "base/hash.h"
 #include "base/sort.h"
+#include "machine/jit.h"
 #include "machine/search.h"
 #include "object/kallsyms.h"
-#include "object/perf_map.h"
 #include "perfdata/features.h"
 
 #include <errno.h>
@@ -195,14 +195,10 @@ static struct image *open_perf_map(struct locator *locator, const struct binary 
     struct image *image = empty_image(locator);
     if (!image)
         return NULL;
-    SCOPED_TEXT path = text_empty(locator->context);
-    text_format(&path, "%s%s", locator->root, binary->identity.path);
-    int error;
-    struct symbols *symbols = perf_map_load(locator->context, text_string(&path), &error);
-    if (!symbols && *locator->root) // perf does not look for these under symfs
-        symbols = perf_map_load(locator->context, binary->identity.path, &error);
-    image_set_symbols(image, symbols, false);
-    if (!symbols)
+    bool is_missing;
+    image->mark = jit_mark(&binary->identity.jit);
+    image_set_symbols(image, jit_load_map(locator, binary, &is_missing), false);
+    if (is_missing)
         note_missing(locator, binary);
     return image;
 }

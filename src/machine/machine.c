@@ -76,7 +76,7 @@ static bool add_kernel_map(struct machine *machine, const struct mmap_record *mm
     return insert_map(machine, &machine->kernel_maps, map, identity);
 }
 
-static bool is_anonymous(const struct mmap_record *mmap, const char *path)
+bool mapping_is_anonymous(const struct mmap_record *mmap, const char *path)
 {
     return same_text(path, "//anon") || same_text(path, "[heap]") || starts_with(path, "[stack") ||
            starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage") ||
@@ -91,12 +91,15 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         return false;
     SCOPED_TEXT perf_map = text_empty(machine->context);
     struct binary_identity identity = {.path = path};
-    if (is_anonymous(mmap, path)) {
+    map.may_be_generated =
+        map.is_executable && (mapping_is_anonymous(mmap, path) || jit_may_use_name(path));
+    if (mapping_is_anonymous(mmap, path)) {
         map.bias = 0;
         identity.kind = map.is_executable ? BINARY_JIT : BINARY_ANONYMOUS;
         if (map.is_executable) {
             text_format(&perf_map, "/tmp/perf-%d.map", mmap->pid);
             identity.path = text_string(&perf_map);
+            identity.jit = jits_identify_map(&machine->jits, thread->process, mmap->pid);
         }
     } else if (same_text(path, "[vdso]")) {
         map.bias = -map.start;
@@ -110,7 +113,8 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         identity.inode = mmap->inode;
     }
     thread->process->last_map_time = MAX(thread->process->last_map_time, time);
-    return insert_map(machine, &thread->process->maps, map, identity);
+    return jits_notice_file(&machine->jits, thread->process, mmap, path) &&
+           insert_map(machine, &thread->process->maps, map, identity);
 }
 
 static bool apply_mmap(struct machine *machine, const struct record *record)
@@ -188,6 +192,8 @@ bool machine_apply(struct machine *machine, const struct record *record)
         return apply_ksymbol(machine, record);
     case RECORD_BUILD_ID:
         return apply_build_id(machine, record);
+    case RECORD_TIME_CONV:
+        return jits_apply_time_conversion(&machine->jits, record);
     default:
         return true;
     }
@@ -206,6 +212,7 @@ struct machine *machine_create(struct recording *recording, const struct search_
         return NULL;
     machine->context = context;
     machine->locator = locator_create(recording, search);
+    jits_init(&machine->jits, machine, recording);
     machine->pool = (struct map_pool){context, binary_retain, binary_release};
     binary_set_init(&machine->binaries, context, machine->locator);
     if (thread_set_init(&machine->threads, &machine->pool) && machine->locator)
@@ -223,6 +230,7 @@ void machine_destroy(struct machine *machine)
     thread_set_free(&machine->threads);
     map_pool_free(&machine->pool);
     binary_set_free(&machine->binaries);
+    jits_free(&machine->jits);
     locator_destroy(machine->locator);
     mem_free(machine->context, machine);
 }

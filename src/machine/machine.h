@@ -3,6 +3,7 @@
 #pragma once
 
 #include "machine/binary.h"
+#include "machine/jit.h"
 #include "machine/locator.h"
 #include "machine/threads.h"
 #include "perfdata/recording.h"
@@ -13,6 +14,7 @@ struct machine {
     struct binary_set binaries;
     struct map_pool pool;
     struct thread_set threads;
+    struct jits jits;
     struct maps *kernel_maps;
     struct binary *_Atomic kernel; // null until it is mapped; any thread may read this
     u64 sample_count;              // the driver counts the samples that it has taken
@@ -25,3 +27,5 @@ void machine_destroy(struct machine *machine);
 // Applies a record that describes tasks, maps or build-ids, and ignores any other. Returns false
 // if it is malformed or the context failed.
 bool machine_apply(struct machine *machine, const struct record *record);
+
+bool mapping_is_anonymous(const struct mmap_record *mmap, const char *path);

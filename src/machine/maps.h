@@ -12,6 +12,7 @@ struct map {
     u64 bias; // added to an address, it gives the offset in the binary
     struct binary *binary;
     bool is_executable;
+    bool may_be_generated; // a jitdump, if there is one, describes it
 };
 
 // A version of an address space. Null is the empty one.

@@ -134,6 +134,13 @@ void thread_set_free(struct thread_set *set)
     }
 }
 
+static void inherit(struct process *child, const struct process *parent, u64 time)
+{
+    child->maps = maps_retain(parent->maps);
+    child->started_at = time;
+    child->jit = parent->jit.own ? (struct jit_view){NULL, parent->jit.own, time} : parent->jit;
+}
+
 bool thread_set_fork(struct thread_set *set, const struct task_record *task, bool inherits_maps)
 {
     struct thread *stale = find(set, task->parent_tid);
@@ -151,7 +158,7 @@ bool thread_set_fork(struct thread_set *set, const struct task_record *task, boo
     if (!child)
         return false;
     if (inherits_maps && task->pid == task->tid && !child->process->maps)
-        child->process->maps = maps_retain(parent->process->maps);
+        inherit(child->process, parent->process, task->time);
     return !parent->is_named || set_name(set, child, parent->name, true);
 }
 
@@ -194,6 +201,9 @@ void thread_exec(struct thread_set *set, struct thread *thread, u64 time)
     maps_release(set->pool, process->maps_before_exec);
     process->maps_before_exec = process->maps;
     process->maps = NULL;
+    process->started_at = time;
+    process->jit = (struct jit_view){0};
+    process->live_pid = 0;
 }
 
 bool thread_keep(struct thread_set *set, struct thread *thread)

@@ -6,12 +6,23 @@
 #include "machine/maps.h"
 #include "perfdata/record.h"
 
+struct jit_runtime;
+
+// The jitdumps that describe an address space. Each may be null.
+struct jit_view {
+    struct jit_runtime *own, *inherited;
+    u64 forked_at; // what the ancestor generated after this time is not inherited
+};
+
 // What the threads of a process share.
 struct process {
     struct maps *maps;
     // Until the new program first runs, the task's user registers are still the old one's.
     struct maps *maps_before_exec;
     u64 last_map_time;
+    u64 started_at; // by fork or exec; 0 if that was before the recording
+    struct jit_view jit;
+    s32 live_pid; // see jit_live_pid()
     u32 thread_count;
     struct thread *leader; // null once it is gone, unless it is kept
 };

@@ -9,6 +9,7 @@
 // A thread as it was at one moment. The address spaces do not change.
 struct task_view {
     struct maps *maps, *maps_before_exec, *kernel_maps;
+    struct jit_view jit;
     const char *name;
     u32 name_length;
     s32 pid, tid;

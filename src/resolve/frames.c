@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 #include "machine/image.h"
+#include "resolve/generated.h"
 
 #include <inttypes.h>
 
@@ -14,6 +15,8 @@ void walker_free(struct walker *walker)
 {
     unwinder_destroy(walker->unwinder);
     walker->unwinder = NULL;
+    mem_free(walker->context, walker->places);
+    walker->places = NULL;
     vec_free(walker->context, &walker->unwound);
 }
 
@@ -72,6 +75,10 @@ static bool find_code(void *argument, u64 address, struct unwind_mapping *mappin
     const struct map *map = walker_find_map(walker, address, false);
     if (!map || !map->is_executable)
         return false;
+    if (walker_has_jitdump_for(walker, map)) {
+        walker_map_generated(walker, address, mapping);
+        return true;
+    }
     const struct image *image =
         locator_image(walker->locator, binary_as_of(map->binary, walker->sample_number));
     *mapping = (struct unwind_mapping){map->start, map->end, map->start + map->bias,

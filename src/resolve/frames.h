@@ -42,8 +42,9 @@ struct walker {
     struct walk_totals totals;
 
     const struct task_view *view; // of the sample in hand
-    u64 sample_number;
-    struct recent_map recent[2]; // in user and in kernel mode
+    u64 sample_number, time;
+    struct recent_map recent[2];  // in user and in kernel mode
+    struct recent_places *places; // in generated code
     struct unwinder *unwinder;
     VEC(struct unwind_frame) unwound;
 };
@@ -64,6 +65,7 @@ MUST_CHECK static inline bool walker_begin(struct walker *walker, const struct b
     walker->view = &batch->views.items[item->view];
     walker->sample_number = item->sample_number;
     bool is_whole = batch_sample(batch, item, sample);
+    walker->time = is_whole ? sample->stamp.time : 0;
     walker->totals.malformed_samples += !is_whole;
     return is_whole;
 }
@@ -80,6 +82,15 @@ static ALWAYS_INLINE const struct map *walker_find_map(struct walker *walker, u6
     return recent->map;
 }
 
+static inline bool walker_has_jitdump_for(const struct walker *walker, const struct map *map)
+{
+    return UNLIKELY(map->may_be_generated) &&
+           (walker->view->jit.own || walker->view->jit.inherited);
+}
+
+// Moves a frame into the jitdump, as that stood at the time of the sample in hand.
+struct frame walker_place_generated(struct walker *walker, struct frame frame);
+
 static ALWAYS_INLINE struct frame walker_frame(struct walker *walker, u64 address,
                                                enum cpu_mode mode, bool is_return)
 {
@@ -88,8 +99,9 @@ static ALWAYS_INLINE struct frame walker_frame(struct walker *walker, u64 addres
                                 : NULL;
     if (!map)
         return (struct frame){NULL, address, address, mode, false};
-    return (struct frame){binary_as_of(map->binary, walker->sample_number), address + map->bias,
+    struct frame frame = {binary_as_of(map->binary, walker->sample_number), address + map->bias,
                           address, mode, is_return};
+    return walker_has_jitdump_for(walker, map) ? walker_place_generated(walker, frame) : frame;
 }
 
 // Whether the event's samples have call chains of any kind.

@@ -12,9 +12,10 @@ from .abi import Context, Feature, Misc, Mode, Read, Record, Sample
 from .elf import Binding, Elf, Machine, SymbolType
 from .event import Branch, Event
 from .fields import Fields
+from .jitdump import Jitdump
 from .recording import Recording
 
 __all__ = [
-    "Binding", "Branch", "Context", "Elf", "Event", "Feature", "Fields", "Machine", "Misc", "Mode",
-    "Read", "Record", "Recording", "Sample", "SymbolType",
+    "Binding", "Branch", "Context", "Elf", "Event", "Feature", "Fields", "Jitdump", "Machine",
+    "Misc", "Mode", "Read", "Record", "Recording", "Sample", "SymbolType",
 ]

@@ -34,10 +34,13 @@ class Event:
     user_registers: int = 0
     interrupt_registers: int = 0
     user_stack_size: int = 0
+    clock: int | None = None  # as `perf record -k` chooses it
     ids: list = field(default_factory=list)
 
     def __post_init__(self):
         self.fields = (self.fields | self.also) & ~self.without
+        if self.clock is not None:
+            self.flags = (*self.flags, "use_clockid")
 
     def attr(self, size):
         """The perf_event_attr, cut or zero-filled to `size` bytes."""
@@ -45,7 +48,8 @@ class Event:
         attr.u64(self.config, self.period, self.fields, self.read_format)
         attr.bit_fields(*((ATTR_FLAG_BITS[flag], 1, 1) for flag in self.flags)).u32(0, 0).u64(0)
         for later in (Fields().u64(0), Fields().u64(self.branch_type),
-                      Fields().u64(self.user_registers).u32(self.user_stack_size, 0),
+                      Fields().u64(self.user_registers).u32(self.user_stack_size,
+                                                            self.clock or 0),
                       Fields().u64(self.interrupt_registers)):
             if len(attr) + len(later) > size:
                 break

@@ -1,0 +1,181 @@
+#include "base/context.h"
+#include "machine/machine.h"
+#include "perfdata/features.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+void jits_init(struct jits *jits, struct machine *machine, struct recording *recording)
+{
+    *jits = (struct jits){.machine = machine, .recording = recording};
+    u64 first_time;
+    if (!features_sample_times(recording, &first_time, &jits->last_time) || !jits->last_time)
+        jits->last_time = UINT64_MAX;
+    pthread_mutex_init(&jits->opening, NULL);
+}
+
+void jits_free(struct jits *jits)
+{
+    struct context *context = jits->recording->context;
+    vec_for_each (runtime, &jits->runtimes) {
+        jitdump_close((*runtime)->dump);
+        mem_free(context, *runtime);
+    }
+    vec_free(context, &jits->runtimes);
+    vec_free(context, &jits->contested);
+    pthread_mutex_destroy(&jits->opening);
+}
+
+bool jits_apply_time_conversion(struct jits *jits, const struct record *record)
+{
+    struct cursor body = record_body(record);
+    struct jit_clock counter = {.shift = cursor_u64(&body), .mask = UINT64_MAX};
+    counter.multiplier = cursor_u64(&body);
+    counter.zero = cursor_u64(&body);
+    if (body.overrun || counter.shift >= 64)
+        return false;
+    u64 cycles = cursor_u64(&body), mask = cursor_u64(&body);
+    cursor_skip(&body, 1);
+    if (cursor_u8(&body)) { // the longer form, for a short counter
+        counter.cycles = cycles;
+        counter.mask = mask;
+    }
+    counter.follows_counter = counter.multiplier;
+    jits->counter = counter;
+    return true;
+}
+
+// The counter's scaling gives the kernel's own perf clock, which an event has unless it chose one.
+static struct jit_clock clock_of(const struct jits *jits)
+{
+    struct jit_clock clock = jits->counter;
+    clock.is_monotonic = true;
+    vec_for_each (event, &jits->recording->events.all) {
+        const struct event_attr *attr = &(*event)->attr;
+        bool has_time = event_samples(*event, SAMPLE_TIME), chose = attr_has(attr, ATTR_USE_CLOCK);
+        if (event_is_dummy(*event))
+            continue;
+        clock.is_monotonic &= has_time && chose && attr->clock_id == CLOCK_MONOTONIC;
+        clock.follows_counter &= has_time && !chose;
+    }
+    return clock;
+}
+
+static struct jit_identity identity_of(struct jits *jits, struct process *process, s32 pid)
+{
+    // A process is recognised by a file that it maps, so it may take more than one look.
+    if (!process->live_pid)
+        process->live_pid = jit_live_pid(jits->recording->context, process, pid);
+    return (struct jit_identity){
+        .started_at = process->started_at, .pid = pid, .live_pid = MAX(process->live_pid, 0)};
+}
+
+struct jit_identity jits_identify_map(struct jits *jits, struct process *process, s32 pid)
+{
+    struct jit_identity identity = identity_of(jits, process, pid);
+    identity.is_contested =
+        jit_has_map(jits->machine->locator, &identity) && jit_pid_is_contested(jits, pid);
+    return identity;
+}
+
+// The number in "jit-PID.dump", or 0 for any other name.
+static s32 pid_in_name(const char *name)
+{
+    if (!starts_with(name, "jit-"))
+        return 0;
+    name += strlen("jit-");
+    size_t digits = strspn(name, "0123456789");
+    return digits <= 9 && same_text(name + digits, ".dump") ? (s32)strtol(name, NULL, 10) : 0;
+}
+
+static struct binary *kept_binary(struct jits *jits, struct binary_identity identity,
+                                  enum jit_role role)
+{
+    identity.jit.role = role;
+    struct binary *binary = binary_set_get(&jits->machine->binaries, identity);
+    if (binary) {
+        binary_keep(binary);
+        binary_release(binary);
+    }
+    return binary;
+}
+
+static struct jit_runtime *add_runtime(struct jits *jits, struct binary_identity dump)
+{
+    struct context *context = jits->recording->context;
+    struct jit_runtime *runtime = vec_reserve(context, &jits->runtimes, 1)
+                                      ? mem_alloc_as(context, MEMORY_MACHINE, sizeof *runtime)
+                                      : NULL;
+    if (!runtime)
+        return NULL;
+    jits->runtimes.items[jits->runtimes.count++] = runtime;
+    runtime->jits = jits;
+    runtime->clock = clock_of(jits);
+
+    struct binary_identity map = {.kind = BINARY_JIT, .reference_symbol = "", .jit = dump.jit};
+    SCOPED_TEXT path = text_empty(context);
+    text_format(&path, "/tmp/perf-%d.map", dump.jit.pid);
+    map.path = text_string(&path);
+    if (!jit_shares_map_folder(jits->machine->locator, dump.path) || dump.jit.live_pid)
+        map.jit.inner_pid = 0;
+    bool needs_verdict =
+        !runtime->clock.is_monotonic || jit_has_map(jits->machine->locator, &map.jit);
+    map.jit.is_contested = dump.jit.is_contested =
+        needs_verdict && jit_pid_is_contested(jits, dump.jit.pid);
+    runtime->code = kept_binary(jits, dump, JIT_DUMP);
+    runtime->gaps = kept_binary(jits, map, JIT_MAP_BESIDE_DUMP);
+    runtime->nameless = kept_binary(jits, dump, JIT_NAMELESS);
+    return context_failed(context) ? NULL : runtime;
+}
+
+static bool is_of_file(const struct jit_runtime *runtime, const struct binary_identity *file)
+{
+    const struct binary_identity *own = runtime ? &runtime->code->identity : NULL;
+    return own && own->inode == file->inode && own->device == file->device &&
+           same_text(own->path, file->path);
+}
+
+// The latest runtime that has that path and pid.
+static struct jit_runtime *find_runtime(const struct jits *jits, const char *path, s32 pid)
+{
+    for (size_t i = jits->runtimes.count; i-- > 0;) {
+        const struct binary_identity *known = &jits->runtimes.items[i]->code->identity;
+        if (known->jit.pid == pid && same_text(known->path, path))
+            return jits->runtimes.items[i];
+    }
+    return NULL;
+}
+
+bool jits_notice_file(struct jits *jits, struct process *process, const struct mmap_record *mmap,
+                      const char *path)
+{
+    s32 named_pid = pid_in_name(base_name(path));
+    if (LIKELY(!named_pid) || !(mmap->protection & PROTECTION_EXECUTE))
+        return true;
+    struct binary_identity dump = {.kind = BINARY_JIT,
+                                   .path = path,
+                                   .device = (u64)mmap->major << 32 | mmap->minor,
+                                   .inode = mmap->inode,
+                                   .reference_symbol = "",
+                                   .jit = identity_of(jits, process, mmap->pid)};
+    struct jit_view *view = &process->jit;
+    if (is_of_file(view->own, &dump) ||
+        (named_pid != mmap->pid && is_of_file(view->inherited, &dump)))
+        return true;
+    // Another pid in the name is the process's own in its namespace, or else that of a parent that
+    // forked it before the recording began.
+    struct jit_runtime *earlier = find_runtime(jits, path, named_pid);
+    if (named_pid != mmap->pid) {
+        if (is_of_file(earlier, &dump))
+            *view = (struct jit_view){view->own, earlier, process->started_at};
+        if (is_of_file(earlier, &dump) || (dump.jit.live_pid && dump.jit.live_pid != named_pid))
+            return true;
+        dump.jit.inner_pid = named_pid;
+    } else if (earlier) {
+        context_warn(jits->recording->context,
+                     "%s was written by two processes in turn, and describes only the last; the "
+                     "other's generated code is shown by address",
+                     earlier->code->shown_path);
+    }
+    return (view->own = add_runtime(jits, dump));
+}

@@ -1,0 +1,86 @@
+// What the recording says about each process's generated code: which perf map and which jitdump
+// are its own. Except where noted, one thread at a time may use this.
+#pragma once
+
+#include "machine/binary.h"
+#include "object/jitdump.h"
+
+struct machine;
+struct mmap_record;
+struct process;
+struct record;
+
+// A jitdump that a process has announced. It lasts as long as the machine.
+struct jit_runtime {
+    struct jits *jits;
+    struct binary *code;     // stands for the dump
+    struct binary *gaps;     // the perf map, for addresses that the dump never mentions
+    struct binary *nameless; // for those where it has code only at other times
+
+    struct jit_clock clock;
+
+    atomic_bool is_sought;
+    struct jitdump *dump;
+};
+
+struct jits {
+    struct machine *machine;
+    struct recording *recording;
+    u64 last_time;            // of the last sample; UINT64_MAX if the recording does not say
+    struct jit_clock counter; // from the TIME_CONV record
+    VEC(struct jit_runtime *) runtimes;
+    pthread_mutex_t opening; // one dump is indexed at a time, which bounds the memory for it
+
+    bool has_looked_ahead;
+    VEC(s32) contested; // see jit_pid_is_contested()
+};
+
+void jits_init(struct jits *jits, struct machine *machine, struct recording *recording);
+// The runtimes' binaries must have been destroyed.
+void jits_free(struct jits *jits);
+
+// Returns false if the record is malformed.
+bool jits_apply_time_conversion(struct jits *jits, const struct record *record);
+
+// What identifies the perf map of a process that has just mapped anonymous code.
+struct jit_identity jits_identify_map(struct jits *jits, struct process *process, s32 pid);
+
+// Takes note if the mapping, of a file, announces a jitdump.
+MUST_CHECK bool jits_notice_file(struct jits *jits, struct process *process,
+                                 const struct mmap_record *mmap, const char *path);
+
+// Whether a runtime might put code in a mapping that has this name but is not anonymous.
+static inline bool jit_may_use_name(const char *path)
+{
+    return starts_with(path, "/memfd:") || starts_with(path, "[anon:");
+}
+
+// The dump, read on first use. Null if it is missing or is not this process's, which draws a
+// warning. Any thread may call it.
+const struct jitdump *jit_runtime_dump(struct jit_runtime *runtime);
+
+// The symbols of a perf map, for the locator. If there are none, `is_missing` says whether that is
+// still to be reported. Any thread may call it.
+struct symbols *jit_load_map(const struct locator *locator, const struct binary *binary,
+                             bool *is_missing);
+
+// Tells apart the images of one pid: see `mark` in image.h.
+static inline u64 jit_mark(const struct jit_identity *jit)
+{
+    return jit->started_at << 2 | jit->role;
+}
+
+// The rest is shared by the jit*.c files.
+
+bool jit_has_map(const struct locator *locator, const struct jit_identity *jit);
+
+// Whether finding a jitdump at this path shows that we see the same /tmp as its process did.
+bool jit_shares_map_folder(const struct locator *locator, const char *dump_path);
+
+// Whether several processes have this pid in turn and generate code at the same addresses. A file
+// that is named after the pid and has no times could then be any one's.
+bool jit_pid_is_contested(struct jits *jits, s32 pid);
+
+// The pid that the process knows itself by, if it is running on this machine now. It is -1 if
+// it is not, and 0 if too little is known of it yet.
+s32 jit_live_pid(struct context *context, const struct process *process, s32 pid);

@@ -1,0 +1,176 @@
+// Evidence about a JIT's process from beyond the records applied so far: from /proc, and from the
+// rest of the recording.
+#include "base/context.h"
+#include "base/tally.h"
+#include "machine/machine.h"
+#include "perfdata/feed.h"
+#include "perfdata/scanner.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define LONGEST_PROC_LINE (8 * KIB)
+
+// Finds the line of /proc/PID/NAME that starts with `prefix`, and appends it to `line`.
+static bool find_proc_line(s32 pid, const char *name, const char *prefix, struct text *line)
+{
+    char buffer[LONGEST_PROC_LINE];
+    snprintf(buffer, sizeof buffer, "/proc/%d/%s", pid, name);
+    int descriptor = file_open_descriptor(line->context, buffer, O_RDONLY);
+    if (descriptor < 0)
+        return false;
+    size_t held = 0;
+    for (s64 got; !line->length &&
+                  (got = read_fully(descriptor, buffer + held, sizeof buffer - held)) > 0;) {
+        char *at = buffer, *end = buffer + held + got;
+        for (char *newline; (newline = memchr(at, '\n', (size_t)(end - at))); at = newline + 1) {
+            *newline = '\0';
+            if (!line->length && starts_with(at, prefix))
+                text_add(line, at);
+        }
+        memmove(buffer, at, held = (size_t)(end - at));
+    }
+    close(descriptor);
+    return line->length;
+}
+
+// The highest is a shared library, whose address differs from run to run.
+static const struct map *highest_code_file(const struct maps *maps)
+{
+    for (; maps; maps = maps->below) {
+        const struct map *found = highest_code_file(maps->above);
+        if (found)
+            return found;
+        if (maps->map.is_executable && maps->map.binary->identity.kind == BINARY_FILE &&
+            *maps->map.binary->identity.path == '/')
+            return &maps->map;
+    }
+    return NULL;
+}
+
+s32 jit_live_pid(struct context *context, const struct process *process, s32 pid)
+{
+    const struct map *witness = highest_code_file(process->maps);
+    if (!witness)
+        return 0;
+    char start[24];
+    snprintf(start, sizeof start, "%08" PRIx64 "-", witness->start);
+    SCOPED_TEXT mapping = text_empty(context), pids = text_empty(context);
+    if (!find_proc_line(pid, "maps", start, &mapping) ||
+        !strstr(text_string(&mapping), witness->binary->identity.path))
+        return -1;
+    const char *innermost =
+        find_proc_line(pid, "status", "NSpid:", &pids) ? strrchr(text_string(&pids), '\t') : NULL;
+    return innermost ? (s32)strtol(innermost, NULL, 10) : pid;
+}
+
+// A mapping of generated code or, with no addresses, the start of a process or of its new program.
+// The members are big-endian, so that a tally sorts by them.
+struct sighting {
+    u64 pid, time, start, end;
+};
+
+static bool sight(const struct record *record, struct text *buffer, struct sighting *sighting)
+{
+    struct mmap_record mmap = {0};
+    struct task_record task;
+    struct comm_record comm;
+    if (record->type == RECORD_FORK && task_record_parse(record, &task) && task.pid == task.tid) {
+        mmap.pid = task.pid;
+    } else if (record->type == RECORD_COMM && record->misc & MISC_COMM_EXEC &&
+               comm_record_parse(record, &comm)) {
+        mmap.pid = comm.pid;
+    } else if ((record->type == RECORD_MMAP || record->type == RECORD_MMAP2) &&
+               mmap_record_parse(record, &mmap) && mmap.protection & PROTECTION_EXECUTE) {
+        buffer->length = 0;
+        text_append(buffer, mmap.path.bytes, mmap.path.length);
+        const char *path = text_string(buffer);
+        if (starts_with(path, "[stack") ||
+            !(mapping_is_anonymous(&mmap, path) || jit_may_use_name(path)))
+            return false;
+    } else {
+        return false;
+    }
+    *sighting =
+        (struct sighting){htobe64((u32)mmap.pid), htobe64(record_time(record)), htobe64(mmap.start),
+                          htobe64(add_saturating(mmap.start, mmap.length))};
+    return true;
+}
+
+static bool collect_sightings(struct recording *recording, struct tally *sightings)
+{
+    struct scanner *scanner = scanner_create(recording);
+    SCOPED_TEXT buffer = text_empty(recording->context);
+    struct scanned scanned;
+    struct sighting sighting;
+    for (u32 count = 1; scanner && scanner_next(scanner, &scanned); count++) {
+        if (scanned.record.type != RECORD_SAMPLE && sight(&scanned.record, &buffer, &sighting) &&
+            !(tally_values(sightings, &sighting, sizeof sighting) && tally_settle(sightings)))
+            break;
+        if (count % 256 == 0)
+            scanner_discard(scanner);
+    }
+    scanner_destroy(scanner);
+    return !context_failed(recording->context) && tally_rewind(sightings);
+}
+
+struct extent {
+    u64 start, end;
+};
+
+static struct extent widened(struct extent a, struct extent b)
+{
+    return (struct extent){MIN(a.start, b.start), MAX(a.end, b.end)};
+}
+
+static void find_contests(struct jits *jits, struct tally *sightings)
+{
+    const struct extent none = {UINT64_MAX, 0};
+    struct extent before = none, so_far = none; // of a pid's earlier processes, and of them all
+    s32 pid = 0;
+    for (struct tally_entry entry; tally_next(sightings, &entry);) {
+        struct sighting sighting;
+        memcpy(&sighting, entry.key, sizeof sighting);
+        struct extent code = {be64toh(sighting.start), be64toh(sighting.end)};
+        if (pid != (s32)be64toh(sighting.pid))
+            before = so_far = none;
+        pid = (s32)be64toh(sighting.pid);
+        if (!code.end) {
+            before = so_far;
+            continue;
+        }
+        so_far = widened(so_far, code);
+        if (code.start < before.end && before.start < code.end &&
+            !(jits->contested.count && *vec_last(&jits->contested) == pid) &&
+            !vec_push(jits->recording->context, &jits->contested, pid))
+            return;
+    }
+}
+
+// A process's samples may be printed long before its successor appears, hence the separate pass.
+static void look_ahead(struct jits *jits)
+{
+    struct context *context = jits->recording->context;
+    if (jits->recording->is_pipe || !feed_is_file(jits->recording->feed))
+        return;
+    struct tally *sightings = tally_create(context, (struct tally_shape){.value_count = 1},
+                                           context_share(context, 5, MIB));
+    if (sightings && collect_sightings(jits->recording, sightings))
+        find_contests(jits, sightings);
+    tally_destroy(sightings);
+}
+
+bool jit_pid_is_contested(struct jits *jits, s32 pid)
+{
+    if (!jits->has_looked_ahead)
+        look_ahead(jits);
+    jits->has_looked_ahead = true;
+    vec_for_each (contested, &jits->contested)
+        if (*contested == pid)
+            return true;
+    return false;
+}

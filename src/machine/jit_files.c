@@ -1,0 +1,198 @@
+// Finds a process's perf map and jitdump. Both are named after a pid, which in a container is
+// nearly always the same small number, so a file is used only on evidence that it is the process's.
+#include "base/context.h"
+#include "machine/jit.h"
+#include "machine/search.h"
+#include "object/perf_map.h"
+
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum map_place {
+    MAP_BY_LIVE_PID, // under symfs
+    MAP_BY_INNER_PID,
+    MAP_UNDER_SYMFS,
+    MAP_IN_LIVE_ROOT,
+    MAP_ON_HOST, // perf does not look under symfs
+    MAP_PLACES,
+};
+
+// Null if that place does not apply.
+static const char *map_path(const struct locator *locator, const struct jit_identity *jit,
+                            enum map_place place, struct text *path)
+{
+    const char *root = locator->root;
+    path->length = 0;
+    if (place == MAP_BY_LIVE_PID && jit->live_pid && *root)
+        text_format(path, "%s/tmp/perf-%d.map", root, jit->live_pid);
+    else if (place == MAP_BY_INNER_PID && jit->inner_pid)
+        text_format(path, "%s/tmp/perf-%d.map", root, jit->inner_pid);
+    else if (place == MAP_UNDER_SYMFS && *root)
+        text_format(path, "%s/tmp/perf-%d.map", root, jit->pid);
+    else if (place == MAP_IN_LIVE_ROOT && jit->live_pid)
+        text_format(path, "/proc/%d/root/tmp/perf-%d.map", jit->pid, jit->live_pid);
+    else if (place == MAP_ON_HOST)
+        text_format(path, "/tmp/perf-%d.map", jit->pid);
+    return path->length ? text_string(path) : NULL;
+}
+
+// The first that can be read; null if there is none.
+static const char *find_map(const struct locator *locator, const struct jit_identity *jit,
+                            struct text *buffer)
+{
+    for (enum map_place place = 0; place < MAP_PLACES; place++) {
+        const char *path = map_path(locator, jit, place, buffer);
+        if (path && access(path, R_OK) == 0)
+            return path;
+    }
+    return NULL;
+}
+
+bool jit_has_map(const struct locator *locator, const struct jit_identity *jit)
+{
+    SCOPED_TEXT buffer = text_empty(locator->context);
+    return find_map(locator, jit, &buffer);
+}
+
+bool jit_shares_map_folder(const struct locator *locator, const char *dump_path)
+{
+    return *locator->root ||
+           (starts_with(dump_path, "/tmp/") && base_name(dump_path) == dump_path + strlen("/tmp/"));
+}
+
+static void warn_of_contest(struct context *context, const char *path, s32 pid)
+{
+    context_warn(
+        context,
+        "%s is not used: several processes had pid %d and generated code at the same "
+        "addresses, so it could be any one's; a jitdump recorded with `-k mono` tells them "
+        "apart",
+        path, pid);
+}
+
+struct symbols *jit_load_map(const struct locator *locator, const struct binary *binary,
+                             bool *is_missing)
+{
+    const struct jit_identity *jit = &binary->identity.jit;
+    SCOPED_TEXT buffer = text_empty(locator->context);
+    const char *path = jit->role == JIT_NAMELESS ? NULL : find_map(locator, jit, &buffer);
+    struct symbols *symbols = NULL;
+    int error;
+    if (path && jit->is_contested)
+        warn_of_contest(locator->context, path, jit->pid);
+    else if (path)
+        symbols = perf_map_load(locator->context, path, &error);
+    *is_missing = !symbols && jit->role == JIT_MAP && !jit->is_contested;
+    return symbols;
+}
+
+// A file on the recorded device that is not the recorded inode. Elsewhere it may be a copy.
+static bool is_other_file(const struct file *file, const struct binary_identity *recorded)
+{
+    u64 device = file->identity.device;
+    return recorded->inode && recorded->inode != file->identity.inode &&
+           recorded->device == ((u64)major(device) << 32 | minor(device));
+}
+
+// Null unless the process is running and sees another file at the path than `ours`, which may be
+// null. A path through /proc lasts only as long as the process, so it is the second choice.
+static struct file *open_in_live_root(struct context *context, const struct binary *binary,
+                                      const struct file *ours)
+{
+    SCOPED_TEXT path = text_empty(context);
+    text_format(&path, "/proc/%d/root%s", binary->identity.jit.pid, binary->identity.path);
+    int error;
+    struct file *file =
+        binary->identity.jit.live_pid ? file_open(context, text_string(&path), &error) : NULL;
+    if (!file || !ours || file->identity.inode != ours->identity.inode ||
+        file->identity.device != ours->identity.device)
+        return file;
+    file_close(file);
+    return NULL;
+}
+
+static struct file *find_dump(const struct locator *locator, const struct binary *binary)
+{
+    struct context *context = locator->context;
+    const struct binary_identity *identity = &binary->identity;
+    SCOPED_TEXT path = text_empty(context);
+    text_format(&path, "%s%s", locator->root, identity->path);
+    int error;
+    struct file *file = file_open(context, text_string(&path), &error);
+    if (file && *locator->root)
+        return file;
+    struct file *live = open_in_live_root(context, binary, file);
+    if (live) {
+        file_close(file);
+        return live;
+    }
+    if (file && !(identity->jit.inner_pid && is_other_file(file, identity)))
+        return file;
+    context_warn(context,
+                 "%s%s: %s, so the code that process %d generated has no names from it (--symfs "
+                 "DIR looks under a copy of that process's files)",
+                 locator->root, binary->shown_path,
+                 file ? "this is not the recorded jitdump" : error_text(error), identity->jit.pid);
+    file_close(file);
+    return NULL;
+}
+
+// Says what is wrong with the dump, if anything.
+static bool may_use(const struct jit_runtime *runtime, const struct jitdump_facts *facts)
+{
+    struct context *context = runtime->code->set->context;
+    const struct jit_identity *jit = &runtime->code->identity.jit;
+    const char *path = runtime->code->shown_path;
+    if (!facts->is_timed && jit->is_contested) {
+        warn_of_contest(context, path, jit->pid);
+        return false;
+    }
+    if (!facts->is_timed) {
+        context_warn(context,
+                     "%s: its clock is not the recording's, so code at addresses that were used "
+                     "more than once is not named; record %s `-k mono`",
+                     path,
+                     facts->uses_counter ? "on a machine with a stable counter, without" : "with");
+        return true;
+    }
+    if (facts->first_time == UINT64_MAX ||
+        (facts->first_time >= jit->started_at && facts->first_time <= runtime->jits->last_time))
+        return true;
+    context_warn(context,
+                 "%s is not used: its times lie outside the recorded life of process %d, so it is "
+                 "from another run or another clock",
+                 path, jit->pid);
+    return false;
+}
+
+static struct jitdump *open_dump(struct jit_runtime *runtime)
+{
+    const struct locator *locator = runtime->code->set->locator;
+    struct file *file = find_dump(locator, runtime->code);
+    struct jitdump *dump = file ? jitdump_open(file, &runtime->clock) : NULL;
+    struct image *image = dump && may_use(runtime, jitdump_facts(dump))
+                              ? image_create(locator->context, (struct image_files){0}, false, NULL)
+                              : NULL;
+    if (!image) {
+        jitdump_close(dump);
+        return NULL;
+    }
+    image->jitdump = dump;
+    image->mark = jit_mark(&runtime->code->identity.jit);
+    image->has_absolute_addresses = true;
+    image_set_symbols(image, jitdump_facts(dump)->symbols, true);
+    runtime->code->image = image;
+    return dump;
+}
+
+const struct jitdump *jit_runtime_dump(struct jit_runtime *runtime)
+{
+    if (!atomic_load_explicit(&runtime->is_sought, memory_order_acquire)) {
+        pthread_mutex_lock(&runtime->jits->opening);
+        if (!runtime->is_sought)
+            runtime->dump = open_dump(runtime);
+        runtime->is_sought = true;
+        pthread_mutex_unlock(&runtime->jits->opening);
+    }
+    return runtime->dump;
+}
