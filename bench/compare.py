@@ -29,6 +29,9 @@ JOBS = {
     "dwarf-script": ("dwarf", "script --no-inline"),
     "inlines-script": ("inlines", "script --inline"),
     "inlines-srcline": ("inlines", "report --stdio --no-children -g none --sort srcline"),
+    # perf names none of this code without a separate `inject --jit`, which is not counted.
+    "jit-report": ("jit", "report --stdio"),
+    "jit-script": ("jit", "script"),
 }
 LIMITS_IN_MIB = [8, 12, 16, 32, 64]
 MICRO = "micro"

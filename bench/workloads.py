@@ -71,6 +71,10 @@ def containers(folder: Path, scale: float) -> Command:
     return [compile_program("containers.cc", folder), str(10 * scale)]
 
 
+def jit(folder: Path, scale: float) -> Command:
+    return [compile_program("jit.c", folder), str(5 * scale), str(scaled(200_000, scale)), folder]
+
+
 @dataclass(frozen=True)
 class Workload:
     prepare: Callable[[Path, float], Command]  # builds in a folder, at a scale; says what to run
@@ -86,6 +90,7 @@ WORKLOADS = {
     "forks": Workload(short_processes, "-F 10000 -g"),
     "dwarf": Workload(calls(10, "-fomit-frame-pointer"), "-F 2000 --call-graph dwarf"),
     "inlines": Workload(containers, "-F 2000 --call-graph dwarf"),
+    "jit": Workload(jit, "-F 10000 -k mono"),
 }
 
 
