@@ -232,7 +232,7 @@ def test_a_dump_from_another_run_is_refused(perflite, tmp_path, started, last_sa
     assert samples[0].symbol == UNKNOWN and result.warns(".dump", "another run")
 
 
-@pytest.mark.parametrize("inner_pid", [PID, 7])
+@pytest.mark.parametrize("inner_pid", [PID, 7], ids=["host", "namespace"])
 def test_the_dump_wins_and_the_map_fills_gaps(perflite, tmp_path, inner_pid):
     reused(inner_pid).write(tmp_path / "work")
     write_map(tmp_path, inner_pid, (0, "from_map"), (0x800, "gap"))
