@@ -264,7 +264,8 @@ def test_short_lived_processes_leave_nothing_behind(measure, is_sanitized, long_
                                                     shown):
     short, long = (measure(command, path, "--jobs", 1, piped=True) for path in long_streams)
     assert long.status == 0 and shown in long.out
-    assert long.stats["machine"] <= short.stats["machine"] * 1.1
+    for kind in "general", "input", "machine", "tables", "spools":  # the others are capped caches
+        assert long.stats[kind] <= short.stats[kind] * 1.1, kind
     limited = measure(command, long_streams[1], "--max-memory", "8M", piped=True)
     assert (limited.status, limited.out == long.out) == (0, True), limited.err
     assert is_sanitized or limited.peak <= 8 * MIB

@@ -53,7 +53,8 @@ void context_warn(struct context *context, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    char unused; // with null instead, GCC warns wrongly under UBSan
+    size_t size = (size_t)vsnprintf(&unused, 0, format, arguments) + 1;
     va_end(arguments);
     struct warning *warning = mem_alloc(context, sizeof *warning + size);
     if (!warning)
