@@ -38,8 +38,8 @@ static bool add_path(struct context *context, struct call_tree *tree, struct pat
     }
     struct call_node *last = &tree->open.items[depth - 1];
     last->own = path.sums;
-    last->total.period += path.sums.period;
-    last->total.count += path.sums.count;
+    last->total.period += path.sums.period + path.cut.period;
+    last->total.count += path.sums.count + path.cut.count;
     return true;
 }
 

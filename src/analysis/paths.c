@@ -1,3 +1,7 @@
+// Most functions are too light to appear in any graph, and a path is of no interest beyond the
+// first of them. So a first pass weighs functions, in a table small enough that they share its
+// counters: sharing only overestimates, which keeps a path longer than it need be and changes no
+// result.
 #include "analysis/paths.h"
 
 #include "base/context.h"
@@ -6,6 +10,15 @@
 #include <inttypes.h>
 
 #define ROW_NUMBER_SIZE sizeof(u32)
+#define WEIGHT_COUNT (16 * KIB)
+
+enum {
+    WHOLE_PERIOD,
+    WHOLE_COUNT,
+    CUT_PERIOD,
+    CUT_COUNT,
+    PATH_VALUES,
+};
 
 struct wanted_row {
     const u8 *key;
@@ -21,6 +34,8 @@ struct paths {
     struct id_table index;
     struct tally *tally; // keyed by the row's number, big-endian, and then the path
     struct text scratch;
+    u64 least;
+    u64 *weights; // null if nothing is too light
 
     bool has_pending;
     struct tally_entry pending; // read, but of a later row
@@ -36,8 +51,8 @@ struct paths *paths_create(struct rows *rows, enum path_key key)
         .rows = rows,
         .context = context,
         .key = key,
-        .tally =
-            tally_create(context, (struct tally_shape){2, 2}, context_share(context, 15, SIZE_MAX)),
+        .tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES},
+                              context_share(context, 15, SIZE_MAX)),
         .scratch = text_empty(context),
     };
     if (paths->tally)
@@ -54,6 +69,7 @@ void paths_destroy(struct paths *paths)
     id_table_free(paths->context, &paths->index);
     tally_destroy(paths->tally);
     text_free(&paths->scratch);
+    mem_free(paths->context, paths->weights);
     mem_free(paths->context, paths);
 }
 
@@ -73,6 +89,47 @@ static u32 find_row(const struct paths *paths, const u8 *key, size_t size)
             return id;
     }
     return NO_ID;
+}
+
+static u64 *weight_of(const struct paths *paths, const struct place *place)
+{
+    return &paths->weights[hash_pair(place->value, place->origin) % WEIGHT_COUNT];
+}
+
+static bool is_light(const struct paths *paths, const struct place *place)
+{
+    return paths->weights && *weight_of(paths, place) < paths->least;
+}
+
+static bool weigh_functions(struct paths *paths)
+{
+    struct profile *profile = paths->rows->profile;
+    paths->weights = mem_alloc_array(paths->context, MEMORY_TABLES, WEIGHT_COUNT, sizeof(u64));
+    if (!paths->weights || !profile_rewind(profile))
+        return false;
+    for (struct stack stack; profile_next(profile, &stack);) {
+        for (struct place place = stack.ip;; place = unpack_place(&stack.chain)) {
+            u64 *weight = weight_of(paths, &place);
+            *weight = add_saturating(*weight, stack.period);
+            if (!cursor_left(&stack.chain))
+                break;
+        }
+    }
+    return true;
+}
+
+// Ends the chain before its first light frame. Returns whether there was one.
+static bool cut_chain(const struct paths *paths, struct cursor *chain)
+{
+    for (struct cursor rest = *chain; paths->weights && cursor_left(&rest);) {
+        const u8 *start = rest.at;
+        struct place place = unpack_place(&rest);
+        if (is_light(paths, &place)) {
+            chain->end = start;
+            return true;
+        }
+    }
+    return false;
 }
 
 // Stacks may hold details that only the rows tell apart.
@@ -99,14 +156,15 @@ static bool add_path(struct paths *paths, u32 row, struct cursor chain, const st
     u32 number = HOST_IS_BIG_ENDIAN ? row : __builtin_bswap32(row);
     paths->scratch.length = 0;
     text_append(&paths->scratch, &number, ROW_NUMBER_SIZE);
+    bool is_cut = cut_chain(paths, &chain);
     append_places(paths, chain);
     u64 *values = context_failed(paths->context)
                       ? NULL
                       : tally_values(paths->tally, paths->scratch.bytes, paths->scratch.length);
     if (!values)
         return false;
-    values[0] += stack->period;
-    values[1] += stack->count;
+    values[is_cut ? CUT_PERIOD : WHOLE_PERIOD] += stack->period;
+    values[is_cut ? CUT_COUNT : WHOLE_COUNT] += stack->count;
     return tally_settle(paths->tally);
 }
 
@@ -116,7 +174,10 @@ static bool gather_stack(struct paths *paths, const struct stack *stack, u64 num
     u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, stack, key);
     struct cursor path = stack->chain, rest = stack->chain;
     for (struct place place = stack->ip;; path = rest, place = unpack_place(&rest)) {
-        u32 row = find_row(paths, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
+        u32 row =
+            rows->layout->details & DETAIL_SYMBOL && is_light(paths, &place)
+                ? NO_ID
+                : find_row(paths, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
         if (row != NO_ID && paths->wanted.items[row].last_stack != number) {
             paths->wanted.items[row].last_stack = number;
             if (!add_path(paths, row, path, stack))
@@ -127,10 +188,11 @@ static bool gather_stack(struct paths *paths, const struct stack *stack, u64 num
     }
 }
 
-bool paths_gather(struct paths *paths)
+bool paths_gather(struct paths *paths, u64 least)
 {
     struct profile *profile = paths->rows->profile;
-    if (!profile_rewind(profile))
+    paths->least = least;
+    if ((least && !weigh_functions(paths)) || !profile_rewind(profile))
         return false;
     struct stack stack;
     for (u64 number = 1; profile_next(profile, &stack); number++) {
@@ -149,7 +211,9 @@ bool paths_next(struct paths *paths, u32 row, struct path *path)
     if (cursor_u32(&key) != row)
         return false;
     paths->has_pending = false;
-    *path = (struct path){key, {paths->pending.values[0], paths->pending.values[1]}};
+    const u64 *values = paths->pending.values;
+    *path = (struct path){
+        key, {values[WHOLE_PERIOD], values[WHOLE_COUNT]}, {values[CUT_PERIOD], values[CUT_COUNT]}};
     return true;
 }
 

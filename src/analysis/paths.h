@@ -19,7 +19,8 @@ static inline unsigned path_details(enum path_key key)
 
 struct path {
     struct cursor places; // packed; valid until the next call
-    struct sums sums;
+    struct sums sums;     // of the stacks that end here
+    struct sums cut;      // and of those that go on through a frame too light to be shown
 };
 
 struct paths;
@@ -31,8 +32,9 @@ void paths_destroy(struct paths *paths);
 // Adds a row, whose key must outlive the paths. Rows are numbered from 0 as they are added.
 MUST_CHECK bool paths_add_row(struct paths *paths, const struct row *row);
 
-// Makes the pass. With children, a caller's row gets each chain from its own frame on.
-MUST_CHECK bool paths_gather(struct paths *paths);
+// Makes the pass. With children, a caller's row gets each chain from its own frame on. Paths may be
+// cut where what follows cannot have a period of `least`.
+MUST_CHECK bool paths_gather(struct paths *paths, u64 least);
 
 // The row's next path, or false. Rows must be read in turn, each to its end. Paths that start alike
 // come together, the shorter first.

@@ -77,7 +77,7 @@ const char *place_name(struct places *places, const struct place *place, bool is
             return recent->name;
     }
     places->name.length = 0;
-    append_symbol_name(places->reader, place_origin(places, place)->binary, (u32)place->value,
+    append_symbol_name(places->reader, place_origin(places, place)->binary, (u32)place->value, 0,
                        &places->name);
     if (is_recurring)
         remember_name(places, place, hash);

@@ -4,7 +4,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 
-#define LARGEST_RAW_TABLE (24 * MIB)
+#define LARGEST_RAW_TABLE (28 * MIB)
 // Each drain costs a pass over the symbol tables, so after this many an index pays.
 #define DRAINS_BEFORE_INDEXES 4
 #define PREFETCH_DISTANCE 8
@@ -258,7 +258,7 @@ struct profile *profile_collect(struct recording *recording,
     if (profile && places_init(&profile->places, context, analysis->naming.style) &&
         filter_init(&profile->filter, recording, &analysis->filter) &&
         (profile->machine = machine_create(recording, &analysis->search)) &&
-        (profile->stacks = tally_create(context, (struct tally_shape){2, 2},
+        (profile->stacks = tally_create(context, (struct tally_shape){2, 2, .any_order = true},
                                         context_share(context, 15, SIZE_MAX))) &&
         collect(&collector, recording, analysis))
         locator_warn_of_missing(profile->machine->locator);

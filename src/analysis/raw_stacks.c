@@ -3,10 +3,15 @@
 // A query, its addresses and answers, and the packed place.
 #define NAMING_BYTES_PER_FRAME 96
 
-static u32 add_frame(struct context *context, struct raw_stacks *raw, const struct frame *frame)
+static u32 hash_frame(const struct frame *frame)
 {
-    u32 hash = hash_pair(frame->address ^ frame->offset << 20,
-                         (uintptr_t)frame->binary + frame->is_return);
+    return hash_pair(frame->address ^ frame->offset << 20,
+                     (uintptr_t)frame->binary + frame->is_return);
+}
+
+static u32 add_frame(struct context *context, struct raw_stacks *raw, const struct frame *frame,
+                     u32 hash)
+{
     id_table_for_each_match (id, &raw->frame_index, hash)
         if (memcmp(&raw->frames.items[id], frame, sizeof *frame) == 0)
             return id;
@@ -29,10 +34,19 @@ struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw
         .fingerprint = fingerprint, .first = (u32)raw->frame_ids.count, .count = (u32)count};
     if (!vec_reserve(context, &raw->frame_ids, count))
         return NULL;
+    // Going over the frames three times lets their cache misses overlap.
+    u32 *ids = raw->frame_ids.items + raw->frame_ids.count;
     for (size_t i = 0; i < count; i++)
-        if ((raw->frame_ids.items[raw->frame_ids.count++] = add_frame(context, raw, &frames[i])) ==
-            NO_ID)
+        id_table_prefetch(&raw->frame_index, ids[i] = hash_frame(&frames[i]));
+    for (size_t i = 0; i < count; i++) {
+        u32 at = ids[i], likely = id_table_next(&raw->frame_index, ids[i], &at);
+        if (likely != NO_ID)
+            __builtin_prefetch(&raw->frames.items[likely]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if ((ids[i] = add_frame(context, raw, &frames[i], ids[i])) == NO_ID)
             return NULL;
+    raw->frame_ids.count += count;
     if (!vec_push(context, &raw->stacks, stack) ||
         !id_table_add(context, &raw->stack_index, (u32)fingerprint.low, (u32)raw->stacks.count - 1))
         return NULL;

@@ -52,9 +52,11 @@ static unsigned class_of(size_t size)
     return size_class;
 }
 
+// Mappings that may become spares come in few sizes, so that they are likely to fit again.
 static size_t mapped_size(size_t size)
 {
-    return USE_MALLOC ? size : round_up(size, (u64)getpagesize());
+    size_t step = size <= LARGEST_SPARE ? ((size_t)1 << (63 - __builtin_clzll(size - 1))) / 2 : 0;
+    return USE_MALLOC ? size : round_up(size, MAX(step, (size_t)getpagesize()));
 }
 
 static bool charge(struct budget *budget, size_t size)
@@ -64,6 +66,13 @@ static bool charge(struct budget *budget, size_t size)
     budget->used += size;
     budget->peak = MAX(budget->peak, budget->used);
     return true;
+}
+
+// Huge pages save faults, and make random access faster.
+static void advise(void *memory, size_t size)
+{
+    if (!USE_MALLOC && size >= HUGE_PAGES_FROM)
+        madvise(memory, size, MADV_HUGEPAGE);
 }
 
 static void *map_memory(struct budget *budget, size_t size)
@@ -77,8 +86,7 @@ static void *map_memory(struct budget *budget, size_t size)
         budget->used -= size;
         return NULL;
     }
-    if (!USE_MALLOC && size >= HUGE_PAGES_FROM)
-        madvise(memory, size, MADV_HUGEPAGE);
+    advise(memory, size);
     return memory;
 }
 
@@ -164,7 +172,7 @@ static void release_large(struct budget *budget, struct block *block)
 {
     size_t size = mapped_size(block->size);
     if (!USE_MALLOC && size <= LARGEST_SPARE && budget->spare_count < COUNT_OF(budget->spares) &&
-        budget->spare_bytes + size <= MIB) {
+        budget->spare_bytes + size <= 2 * MIB) {
         budget->spares[budget->spare_count++] = block;
         budget->spare_bytes += size;
     } else {
@@ -237,6 +245,8 @@ static struct block *remap_block(struct budget *budget, struct block *block, siz
         }
     }
     if (moved) {
+        if (old < HUGE_PAGES_FROM)
+            advise(moved, new);
         budget->used_by[moved->kind] -= moved->size;
         label_block(budget, moved, moved->kind, size);
     } else {
@@ -306,7 +316,8 @@ void *mem_try_alloc(struct context *context, enum memory_kind kind, size_t size)
 void *mem_try_resize(struct context *context, enum memory_kind kind, void *memory, size_t size)
 {
     struct block *old = memory ? (struct block *)memory - 1 : NULL;
-    bool in_place = !USE_MALLOC && old && !old->slab && size > LARGEST_SMALL, is_zero;
+    // Remapping interrupts every other thread, which costs more than a short copy.
+    bool in_place = !USE_MALLOC && old && !old->slab && size > LARGEST_SPARE, is_zero;
     struct block *block = obtain(context, kind, in_place ? old : NULL, size, &is_zero);
     if (block && old && !in_place) {
         memcpy(block + 1, memory, MIN(size, old->size - sizeof *old));

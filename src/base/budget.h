@@ -41,7 +41,7 @@ struct budget {
     size_t live_blocks; // allocations not yet freed
     size_t used_by[MEMORY_KINDS], peak_by[MEMORY_KINDS]; // requested bytes
     struct slab *open_slabs[BUDGET_SIZE_CLASSES];        // slabs with a free place
-    struct block *spares[16];                            // freed mappings, kept to save page faults
+    struct block *spares[48];                            // freed mappings, kept to save page faults
     size_t spare_count, spare_bytes;
 };
 

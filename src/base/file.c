@@ -93,9 +93,16 @@ int file_open_descriptor(struct context *context, const char *path, int flags)
     return descriptor;
 }
 
+// Keeping a file's access time costs a little on every read, and only its owner may opt out.
+static int open_for_reading(struct file_cache *files, const char *path)
+{
+    int descriptor = open_locked(files, path, READ_FLAGS | O_NOATIME);
+    return descriptor < 0 && errno == EPERM ? open_locked(files, path, READ_FLAGS) : descriptor;
+}
+
 static void reopen(struct file_cache *files, struct file *file)
 {
-    int descriptor = open_locked(files, file->path, READ_FLAGS);
+    int descriptor = open_for_reading(files, file->path);
     if (descriptor < 0) {
         context_fail(file->source.context, FAILURE_INPUT, "%s: cannot open it again: %s",
                      file->path, error_text(errno));
@@ -196,7 +203,7 @@ struct file *file_open(struct context *context, const char *path, int *error)
     }
     struct file_cache *files = &context->files;
     pthread_mutex_lock(&files->lock);
-    file->descriptor = open_locked(files, path, READ_FLAGS);
+    file->descriptor = open_for_reading(files, path);
     if (file->descriptor < 0) {
         *error = errno;
     } else {

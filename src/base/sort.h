@@ -4,7 +4,8 @@
 //
 // defines `static void sort_by_start(struct range *items, size_t count, const void *argument)`. The
 // expression says whether `*a` goes before `*b`, and may use `argument`. The sort is not stable. It
-// is quicksort with heapsort as a fallback, and takes one pass over input that is already sorted.
+// is quicksort that partitions without branching, with heapsort as a fallback, and takes one pass
+// over input that is already sorted.
 #pragma once
 
 #include "base/basics.h"
@@ -42,35 +43,42 @@
             name##_sift(items, 0, count, argument);                                                \
         }                                                                                          \
     }                                                                                              \
-    static size_t name##_partition(type *items, size_t count, const void *argument)                \
+    static ALWAYS_INLINE size_t name##_gather(type *items, size_t count, type pivot,               \
+                                              bool with_equals, const void *argument)              \
     {                                                                                              \
-        size_t low = 0, middle = count / 2, high = count - 1;                                      \
-        if (name##_before(&items[middle], &items[low], argument))                                  \
-            SORT_SWAP(type, items[middle], items[low]);                                            \
-        if (name##_before(&items[high], &items[middle], argument))                                 \
-            SORT_SWAP(type, items[high], items[middle]);                                           \
-        if (name##_before(&items[middle], &items[low], argument))                                  \
-            SORT_SWAP(type, items[middle], items[low]);                                            \
-        for (type pivot = items[middle];;) {                                                       \
-            while (name##_before(&items[++low], &pivot, argument))                                 \
-                continue;                                                                          \
-            while (name##_before(&pivot, &items[--high], argument))                                \
-                continue;                                                                          \
-            if (low >= high)                                                                       \
-                return low;                                                                        \
-            SORT_SWAP(type, items[low], items[high]);                                              \
+        size_t low = 0;                                                                            \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type item = items[i];                                                                  \
+            bool is_low = with_equals ? !name##_before(&pivot, &item, argument)                    \
+                                      : name##_before(&item, &pivot, argument);                    \
+            items[i] = items[low];                                                                 \
+            items[low] = item;                                                                     \
+            low += is_low;                                                                         \
         }                                                                                          \
+        return low;                                                                                \
     }                                                                                              \
     static void name##_range(type *items, size_t count, const void *argument, unsigned depth)      \
     {                                                                                              \
-        while (count > 16) {                                                                       \
+        while (count > 12) {                                                                       \
             if (depth-- == 0) {                                                                    \
                 name##_heapsort(items, count, argument);                                           \
                 return;                                                                            \
             }                                                                                      \
-            size_t split = name##_partition(items, count, argument);                               \
-            name##_range(items + split, count - split, argument, depth);                           \
-            count = split;                                                                         \
+            type *low = &items[count / 4];                                                         \
+            type *middle = &items[count / 2];                                                      \
+            type *high = &items[count - count / 4];                                                \
+            if (name##_before(middle, low, argument))                                              \
+                SORT_SWAP(type *, middle, low);                                                    \
+            if (name##_before(high, middle, argument))                                             \
+                middle = name##_before(high, low, argument) ? low : high;                          \
+            type pivot = *middle;                                                                  \
+            size_t split = name##_gather(items, count, pivot, false, argument);                    \
+            if (split)                                                                             \
+                name##_range(items, split, argument, depth);                                       \
+            else                                                                                   \
+                split = name##_gather(items, count, pivot, true, argument);                        \
+            items += split;                                                                        \
+            count -= split;                                                                        \
         }                                                                                          \
         for (size_t i = 1, at; i < count; i++) {                                                   \
             type item = items[i];                                                                  \

@@ -11,6 +11,7 @@
 #include "base/window.h"
 
 #define RUN_WINDOW (16 * KIB - 16)
+#define PREFETCH_DISTANCE 6
 #define WRITE_BUFFER (32 * KIB)
 
 struct entry {
@@ -53,6 +54,12 @@ struct tally {
 static const u8 *key_of(const struct tally *tally, const struct entry *entry)
 {
     return (const u8 *)&entry->values[tally->shape.value_count];
+}
+
+static void prefetch_entry(const struct entry *entry)
+{
+    __builtin_prefetch(entry);
+    __builtin_prefetch((const char *)entry + 64);
 }
 
 static size_t entry_size(const struct tally *tally, size_t key_size)
@@ -286,7 +293,7 @@ bool tally_rewind(struct tally *tally)
 {
     if (!tally->spool) {
         id_table_free(tally->context, &tally->index);
-        if (!tally->is_sorted)
+        if (!tally->is_sorted && !tally->shape.any_order)
             sort_from(tally, tally->handles.items, tally->handles.count, 0);
         tally->is_sorted = true;
         tally->next_handle = 0;
@@ -309,6 +316,8 @@ bool tally_next(struct tally *tally, struct tally_entry *entry)
         next = merge_next(tally);
     else if (tally->next_handle < tally->handles.count)
         next = tally->handles.items[tally->next_handle++].entry;
+    if (tally->next_handle + PREFETCH_DISTANCE < tally->handles.count)
+        prefetch_entry(tally->handles.items[tally->next_handle + PREFETCH_DISTANCE].entry);
     if (!next || context_failed(tally->context))
         return false;
     *entry = (struct tally_entry){key_of(tally, next), next->key_size, next->values};

@@ -12,6 +12,7 @@ struct tally_shape {
     // A key's first values are summed when it is met in several runs; the others take the largest.
     u32 sum_count, value_count;
     bool keys_are_unique; // the caller never repeats a key, so none need be looked for
+    bool any_order;       // the reader does not mind, so nothing is sorted unless it spills
 };
 
 struct tally *tally_create(struct context *context, struct tally_shape shape, size_t allowance);

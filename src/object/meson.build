@@ -17,6 +17,7 @@ sources += files(
   'symbol_index.c',
   'symbol_list.c',
   'symbol_names.c',
+  'symbol_outline.c',
   'symbol_sort.c',
   'symbol_stream.c',
   'symbols.c',

@@ -61,6 +61,6 @@ struct symbol_hit chooser_decide(struct symbol_chooser *chooser, u64 address,
         symbol_reaches(last, address))
         chooser_offer(chooser, &covering, last);
     return covering.size ? (struct symbol_hit){covering.start, tag_number(covering.tag),
-                                               tag_is_unsized(covering.tag)}
+                                               .is_unsized = tag_is_unsized(covering.tag)}
                          : (struct symbol_hit){.number = NO_SYMBOL};
 }

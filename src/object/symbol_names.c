@@ -62,8 +62,8 @@ static struct window *lens_near(struct lens *lens, u64 offset)
     return &lens->window;
 }
 
-static struct cursor read_record(struct name_reader *reader, const struct symbols *symbols,
-                                 const struct symbol_part *part, u32 number)
+static void aim_at(struct name_reader *reader, const struct symbols *symbols,
+                   const struct symbol_part *part)
 {
     if (reader->part != part || reader->serial != symbols->serial) {
         reader->part = part;
@@ -71,6 +71,12 @@ static struct cursor read_record(struct name_reader *reader, const struct symbol
         lens_aim(&reader->records, part->records, part->swap);
         lens_aim(&reader->names, part->names, false);
     }
+}
+
+static struct cursor read_record(struct name_reader *reader, const struct symbols *symbols,
+                                 const struct symbol_part *part, u32 number)
+{
+    aim_at(reader, symbols, part);
     u64 offset = (u64)(number - part->first) * part->record_size;
     return window_at(lens_near(&reader->records, offset), offset, part->record_size);
 }
@@ -93,17 +99,26 @@ static bool demangle_in(const struct symbol_part *part, const char *name, enum n
 void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32 number,
                         struct text *text)
 {
+    name_reader_append_hinted(reader, symbols, number, 0, text);
+}
+
+void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbols, u32 number,
+                               u32 name_hint, struct text *text)
+{
     const struct symbol_part *part = symbols_part_of(symbols, number);
     if (!part)
         return;
-    struct cursor record = read_record(reader, symbols, part, number);
+    aim_at(reader, symbols, part);
+    struct cursor record =
+        name_hint ? (struct cursor){0} : read_record(reader, symbols, part, number);
     if (part->format->compose_name) {
         if (cursor_left(&record))
             part->format->compose_name(symbols, record, reader, text);
         return;
     }
     const char *raw =
-        read_raw_name(reader, part->format->describe(part, record).name, LONGEST_SYMBOL_NAME);
+        read_raw_name(reader, name_hint ? name_hint : part->format->describe(part, record).name,
+                      LONGEST_SYMBOL_NAME);
     reader->demangled.length = 0;
     bool is_demangled = demangle_in(part, raw, reader->style, &reader->demangled);
     const struct text *name = is_demangled ? &reader->demangled : &reader->raw;

@@ -3,20 +3,24 @@
 // The addresses cut the address space into slots: slot i holds the starts above address i - 1, up
 // to address i. Each symbol is dropped into its slot, which keeps only the nearest. The few symbols
 // that cover any address also go into a segment tree, so that one which covers thousands costs no
-// more than a logarithm.
+// more than a logarithm. With an outline, the pass reads only the blocks that can matter.
 #include "base/context.h"
 #include "object/symbol_choice.h"
+#include "object/symbol_outline.h"
 
 #define BUCKETS_PER_ADDRESS 4
+#define BLOCKS_WORTH_A_SEARCH 3
 #define BYTES_PER_ADDRESS                                                                          \
-    (sizeof(struct nearest_symbols) + 2 * sizeof(struct symbol_entry) +                            \
+    (sizeof(struct nearest_symbols) + 2 * sizeof(struct symbol_entry) + sizeof(u64) +              \
      BUCKETS_PER_ADDRESS * sizeof(u32))
 
 struct pass {
     const u64 *addresses;
     size_t count;
+    struct symbol_hit *hits;         // until the end, only a candidate's name hint
     struct nearest_symbols *nearest; // by slot
     struct symbol_entry *covering;   // node i has children 2i and 2i + 1; leaves start at `count`
+    u64 *floors;      // by slot: some symbol starts here, so lower ones are not nearest
     u32 *first_slots; // by equal stretch of address space, so that finding a slot takes no search
     unsigned bucket_shift;
     struct symbol_chooser chooser;
@@ -68,7 +72,9 @@ static void cover_from(struct pass *pass, size_t slot, struct symbol_entry entry
     }
 }
 
-static void add_entries(struct pass *pass, const struct symbol_entry *entries, size_t count)
+// `scan` is where the entries have just come from, or null.
+static void add_entries(struct pass *pass, const struct symbol_entry *entries, size_t count,
+                        const struct symbol_scan *scan)
 {
     const struct symbol_entry *entry = entries, *end = entries + count;
     u64 highest = pass->addresses[pass->count - 1];
@@ -84,14 +90,20 @@ static void add_entries(struct pass *pass, const struct symbol_entry *entries, s
                !symbol_reaches(*entry, address))
             entry++;
         nearest_add(&pass->nearest[slot], *entry);
-        if (symbol_reaches(*entry, address) && !tag_is_unsized(entry->tag))
+        if (symbol_reaches(*entry, address) && !tag_is_unsized(entry->tag)) {
             cover_from(pass, slot, *entry);
+            if (scan)
+                pass->hits[slot] = (struct symbol_hit){
+                    .number = tag_number(entry->tag),
+                    .name_hint = symbol_scan_name_hint(scan, tag_number(entry->tag))};
+        }
         entry++;
     }
 }
 
-static void decide_all(struct pass *pass, struct symbol_hit *hits)
+static void decide_all(struct pass *pass)
 {
+    struct symbol_hit *hits = pass->hits;
     for (size_t node = 2; node < 2 * pass->count; node++)
         if (pass->covering[node / 2].size)
             chooser_offer(&pass->chooser, &pass->covering[node], pass->covering[node / 2]);
@@ -99,27 +111,93 @@ static void decide_all(struct pass *pass, struct symbol_hit *hits)
     for (size_t slot = 0; slot < pass->count; slot++) {
         if (pass->nearest[slot].last.size)
             nearest = &pass->nearest[slot];
+        struct symbol_hit candidate = hits[slot];
         hits[slot] = chooser_decide(&pass->chooser, pass->addresses[slot], nearest,
                                     pass->covering[pass->count + slot]);
+        hits[slot].name_hint = hits[slot].number == candidate.number ? candidate.name_hint : 0;
     }
+}
+
+// The slot of the block's first symbol, or SIZE_MAX if it has none that can matter. `*hint` is the
+// previous answer, which in a run is usually this one too.
+static ALWAYS_INLINE size_t block_slot(const struct pass *pass, const struct outline_block *block,
+                                       size_t *hint)
+{
+    u64 start = block->first_start;
+    if (start > pass->addresses[pass->count - 1] || start > block->last_start)
+        return SIZE_MAX;
+    if (start > pass->addresses[*hint] || (*hint && start <= pass->addresses[*hint - 1]))
+        *hint = slot_of(pass, start);
+    return *hint;
+}
+
+// A block matters if it spans an address, or may hold the nearest symbol below one. Returns how
+// many records were read.
+static u64 add_outlined(struct pass *pass, const struct symbol_outline *outline,
+                        struct symbol_scan *scan)
+{
+    const struct outline_block *blocks = outline->blocks;
+    size_t hint = 0, slot;
+    for (u32 i = 0; i < outline->block_count; i++) {
+        if ((slot = block_slot(pass, &blocks[i], &hint)) == SIZE_MAX)
+            continue;
+        u64 known = blocks[i].last_start <= pass->addresses[slot] ? blocks[i].last_start
+                                                                  : blocks[i].first_start;
+        pass->floors[slot] = MAX(pass->floors[slot], known);
+    }
+    add_entries(pass, outline->kept, outline->kept_count, NULL);
+    u64 read = 0;
+    u32 table_end = scan->end;
+    for (u32 i = 0, first = 0; i <= outline->block_count; i++) {
+        if (i < outline->block_count && (slot = block_slot(pass, &blocks[i], &hint)) != SIZE_MAX &&
+            (blocks[i].last_covered >= pass->addresses[slot] ||
+             blocks[i].last_start >= pass->floors[slot]))
+            continue;
+        if (first < i) {
+            scan->next = first << outline->block_shift;
+            scan->end = MIN(i << outline->block_shift, table_end);
+            read += (u64)(i - first) << outline->block_shift;
+            while (symbol_scan_next(scan))
+                add_entries(pass, scan->entries, scan->count, scan);
+        }
+        first = i + 1;
+    }
+    return read;
+}
+
+static void add_all(struct pass *pass, struct symbols *symbols)
+{
+    const struct symbol_outline *outline = cache_pin_if_loaded(symbols->context, &symbols->outline);
+    struct symbol_scan scan;
+    symbol_scan_start(&scan, symbols);
+    if (!outline) {
+        while (symbol_scan_next(&scan))
+            add_entries(pass, scan.entries, scan.count, &scan);
+        symbols->wasted_records += symbols->count;
+        return;
+    }
+    u64 fair = (u64)pass->count * BLOCKS_WORTH_A_SEARCH << outline->block_shift;
+    u64 read = add_outlined(pass, outline, &scan);
+    symbols->wasted_records += read > fair ? read - fair : 0;
+    cache_unpin(symbols->context, &symbols->outline);
 }
 
 static void run_pass(struct symbols *symbols, const u64 *addresses, size_t count,
                      struct symbol_hit *hits)
 {
-    struct pass pass = {.addresses = addresses, .count = count, .chooser.symbols = symbols};
+    struct pass pass = {
+        .addresses = addresses, .count = count, .hits = hits, .chooser.symbols = symbols};
     pass.nearest =
         mem_alloc_as(symbols->context, MEMORY_SYMBOLS, count * BYTES_PER_ADDRESS + sizeof(u32));
     if (!pass.nearest)
         return;
     pass.covering = (struct symbol_entry *)(pass.nearest + count);
-    pass.first_slots = (u32 *)(pass.covering + 2 * count);
+    pass.floors = (u64 *)(pass.covering + 2 * count);
+    pass.first_slots = (u32 *)(pass.floors + count);
+    memset(hits, 0, count * sizeof *hits);
     fill_buckets(&pass);
-
-    struct symbol_scan scan;
-    for (symbol_scan_start(&scan, symbols); symbol_scan_next(&scan);)
-        add_entries(&pass, scan.entries, scan.count);
-    decide_all(&pass, hits);
+    add_all(&pass, symbols);
+    decide_all(&pass);
     chooser_release(&pass.chooser);
     mem_free(symbols->context, pass.nearest);
 }
@@ -128,7 +206,9 @@ bool symbol_stream_lookup(struct symbols *symbols, const u64 *addresses, size_t 
                           struct symbol_hit *hits)
 {
     struct context *context = symbols->context;
-    size_t most = context_share(context, 15, 16 * MIB) / BYTES_PER_ADDRESS + 1;
+    size_t most = context_share(context, 15, 4 * MIB) / BYTES_PER_ADDRESS + 1;
+    if (count > most)
+        symbol_outline_build(symbols);
     for (size_t done = 0; done < count && !context_failed(context); done += most)
         run_pass(symbols, addresses + done, MIN(count - done, most), hits + done);
     return !context_failed(context);

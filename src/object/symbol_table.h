@@ -103,8 +103,8 @@ struct symbols {
     struct symbol_part parts[MOST_SYMBOL_PARTS];
     u32 part_count, count;
     u64 serial;
-    struct cached index;
-    atomic_uint passes;
+    struct cached outline, index;
+    _Atomic u64 wasted_records; // read by passes, beyond what an index would have cost
     atomic_bool defies_index;
 };
 
@@ -116,14 +116,19 @@ const struct symbol_part *symbols_part_of(const struct symbols *symbols, u32 num
 // A pass over the entries, in the order of their numbers.
 struct symbol_scan {
     struct symbols *symbols;
-    u32 next;
+    u32 next, end; // a caller may narrow these between reads
     size_t count;
     struct symbol_entry entries[SYMBOL_BLOCK];
+    const struct symbol_part *part; // what the entries were decoded from
+    u32 first_number;
+    u8 records[SYMBOL_BLOCK * LARGEST_SYMBOL_RECORD] __attribute__((aligned(64)));
 };
 
 void symbol_scan_start(struct symbol_scan *scan, struct symbols *symbols);
 // Reads at least one more entry. False at the end, or if the context failed.
 bool symbol_scan_next(struct symbol_scan *scan);
+// For an entry just read: see symbol_hit.
+u32 symbol_scan_name_hint(const struct symbol_scan *scan, u32 number);
 
 // The two ways to look up. Their arguments are those of symbols_lookup().
 MUST_CHECK bool symbol_stream_lookup(struct symbols *symbols, const u64 *addresses, size_t count,

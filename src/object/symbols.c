@@ -1,5 +1,5 @@
 #include "base/context.h"
-#include "object/symbol_table.h"
+#include "object/symbol_outline.h"
 
 // An index costs about this many passes to build, so waiting at most doubles the cost.
 #define PASSES_BEFORE_INDEX 2
@@ -13,6 +13,7 @@ void symbols_destroy(struct symbols *symbols)
 {
     if (!symbols)
         return;
+    cache_forget(symbols->context, &symbols->outline);
     cache_forget(symbols->context, &symbols->index);
     if (symbols->destroy)
         symbols->destroy(symbols);
@@ -38,19 +39,24 @@ const struct symbol_part *symbols_part_of(const struct symbols *symbols, u32 num
 void symbol_scan_start(struct symbol_scan *scan, struct symbols *symbols)
 {
     scan->symbols = symbols;
-    scan->next = !symbols->check || symbols->check(symbols) ? 0 : symbols->count;
+    scan->next = 0;
+    scan->end = !symbols->check || symbols->check(symbols) ? symbols->count : 0;
 }
 
 bool symbol_scan_next(struct symbol_scan *scan)
 {
-    u8 records[SYMBOL_BLOCK * LARGEST_SYMBOL_RECORD] __attribute__((aligned(64)));
-    for (const struct symbol_part *part; (part = symbols_part_of(scan->symbols, scan->next));) {
+    u8 *records = scan->records;
+    for (const struct symbol_part *part;
+         scan->next < scan->end && (part = symbols_part_of(scan->symbols, scan->next));) {
         u32 within = scan->next - part->first, count = MIN(part->count - within, SYMBOL_BLOCK);
+        count = MIN(count, scan->end - scan->next);
         size_t size = (size_t)count * part->record_size;
         if (!region_read(part->records, records, size, (u64)within * part->record_size))
             return false;
         scan->count = part->format->decode(part, cursor_over(records, size, part->swap), scan->next,
                                            scan->entries);
+        scan->part = part;
+        scan->first_number = scan->next;
         scan->next += count;
         if (scan->count)
             return true;
@@ -58,12 +64,24 @@ bool symbol_scan_next(struct symbol_scan *scan)
     return false;
 }
 
+u32 symbol_scan_name_hint(const struct symbol_scan *scan, u32 number)
+{
+    const struct symbol_part *part = scan->part;
+    const u8 *record = scan->records + (size_t)(number - scan->first_number) * part->record_size;
+    return part->format->describe
+               ? part->format->describe(part, cursor_over(record, part->record_size, part->swap))
+                     .name
+               : 0;
+}
+
 bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
                     enum lookup_pattern pattern, struct symbol_hit *hits)
 {
-    bool may_build = pattern == LOOKUP_REPEATED && symbols->passes >= PASSES_BEFORE_INDEX;
+    bool may_build = pattern == LOOKUP_REPEATED &&
+                     symbols->wasted_records >= (u64)symbols->count * PASSES_BEFORE_INDEX;
     if (count == 0 || symbol_index_lookup(symbols, may_build, addresses, count, hits))
         return !context_failed(symbols->context);
-    symbols->passes++;
+    if (pattern == LOOKUP_REPEATED)
+        symbol_outline_build(symbols);
     return symbol_stream_lookup(symbols, addresses, count, hits);
 }

@@ -16,7 +16,8 @@ struct symbols;
 
 struct symbol_hit {
     u64 start;
-    u32 number; // the symbol's identity within its table, the same across reloads; or NO_SYMBOL
+    u32 number;    // the symbol's identity within its table, the same across reloads; or NO_SYMBOL
+    u32 name_hint; // saves name_reader_append_hinted() a read; 0 if it is not at hand
     bool is_unsized; // it is only taken to reach as far as the next symbol
 };
 
@@ -61,3 +62,5 @@ void name_reader_destroy(struct name_reader *reader);
 // Appends the symbol's name, made printable. Names from kallsyms and kernel files stay raw.
 void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32 number,
                         struct text *text);
+void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbols, u32 number,
+                               u32 name_hint, struct text *text);

@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "base/sort.h"
+#include "output/digits.h"
 
 #include <inttypes.h>
 
@@ -17,6 +18,18 @@ size_t append_percentage(struct output *output, double percentage, int width)
                          : percentage >= RED_FROM   ? "\033[31m"
                          : percentage > GREEN_ABOVE ? "\033[32m"
                                                     : NULL;
+    // Only printf rounds a near tie as perf does, but it is slow.
+    double scaled = percentage * 100 + 0.5;
+    u64 hundredths = scaled < 1e9 ? (u64)scaled : 0;
+    double excess = scaled - (double)hundredths;
+    char *at = !colour && width <= 16 && excess > 1e-4 && excess < 1 - 1e-4
+                   ? text_reserve(&output->buffer, 64)
+                   : NULL;
+    if (at) {
+        at = PUT_LITERAL(put_decimal(at, hundredths / 100, (unsigned)MAX(width - 4, 0), ' '), ".");
+        text_commit(&output->buffer, PUT_LITERAL(put_decimal(at, hundredths % 100, 2, '0'), "%"));
+        return 0;
+    }
     text_format(&output->buffer, "%s%*.2f%%%s", colour ? colour : "", MAX(width - 1, 0), percentage,
                 colour ? PLAIN : "");
     return colour ? strlen(colour) + strlen(PLAIN) : 0;
@@ -57,7 +70,7 @@ static bool sort_paths(struct graph_writer *writer, struct paths *paths, u32 row
     SCOPED_TEXT key = text_empty(writer->places->context);
     const char *between = writer->options->style == GRAPH_FOLDED ? ";" : "\n" MARGIN "    ";
     for (struct path path; paths_next(paths, row, &path);) {
-        if (path.sums.period < least)
+        if (path.sums.period < least || !path.sums.count)
             continue;
         key.length = 0;
         order_by_number(&key, ~path.sums.period);

@@ -62,7 +62,11 @@ static void drop_waiting(struct report *report)
 
 static bool write_waiting(struct report *report)
 {
-    bool is_fine = !report->paths || paths_gather(report->paths);
+    u64 least = UINT64_MAX;
+    vec_for_each (waiting, &report->waiting)
+        least = MIN(least,
+                    graph_least_period(&report->graph, leader_period(report, waiting->row.table)));
+    bool is_fine = !report->paths || paths_gather(report->paths, least);
     u32 number = 0;
     for (size_t i = 0; is_fine && i < report->waiting.count; i++) {
         const struct row *row = &report->waiting.items[i].row;

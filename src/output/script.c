@@ -8,7 +8,7 @@
 #include "output/script_line.h"
 #include "output/tracepoint.h"
 
-#define LARGEST_BUFFER (2 * MIB)
+#define LARGEST_BUFFER (3 * MIB / 2)
 #define NAMING_FIELDS (FIELD(SYM) | FIELD(SRCLINE))
 
 // An item that is to be shown. Its frames are consecutive: the ip, the data address, the chain.
@@ -240,7 +240,7 @@ static void process(void *argument, struct worker *worker)
         write_batch(script, state, worker);
         return;
     }
-    if (vec_reserve(script->context, &state->names, state->frames.count) &&
+    if (vec_reserve(script->context, &state->names, state->frames.count + NAMES_AHEAD) &&
         name_cache_lookup(script->names, worker->index, state->frames.items, state->frames.count,
                           state->names.items))
         write_batch(script, state, worker);
@@ -258,7 +258,7 @@ static bool name_kernel_address(void *argument, u64 address, struct text *name, 
     if (!image || !script->kernel_names ||
         !queries_find_symbols(image, &query, 1, LOOKUP_REPEATED) || query.symbol == NO_SYMBOL)
         return false;
-    append_symbol_name(script->kernel_names, kernel, query.symbol, name);
+    append_symbol_name(script->kernel_names, kernel, query.symbol, query.name_hint, name);
     *start = address - query.symbol_offset;
     return true;
 }

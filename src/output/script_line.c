@@ -147,6 +147,12 @@ static ALWAYS_INLINE struct shown_function symbol_of(struct named_frames frames,
     const struct frame_names *names = frames.names ? frames.names[index] : NULL;
     if (!names)
         return (struct shown_function){0};
+    uintptr_t coming = (uintptr_t)frames.names[index + NAMES_AHEAD / 2]->symbol;
+    __builtin_prefetch(frames.names[index + NAMES_AHEAD]);
+    // NOLINTBEGIN(performance-no-int-to-ptr): there may be no name, and it may end sooner.
+    __builtin_prefetch((const void *)coming);
+    __builtin_prefetch((const void *)(coming + 48));
+    // NOLINTEND(performance-no-int-to-ptr)
     const struct name *source = names->source ? names->source->frames[0].line : NULL;
     return (struct shown_function){names->symbol, source, names->symbol_offset};
 }

@@ -56,6 +56,12 @@ static struct stamp_layout lay_out(u64 sample_type, const u32 *fields, size_t co
             layout.tid = at;
         else if (fields[i] == SAMPLE_TIME)
             layout.time = at;
+        else if (fields[i] == SAMPLE_IP)
+            layout.ip = at;
+        else if (fields[i] == SAMPLE_ADDR)
+            layout.address = at;
+        else if (fields[i] == SAMPLE_PERIOD)
+            layout.period = at;
         else if (fields[i] == SAMPLE_CPU)
             layout.cpu = at;
         else if (fields[i] & (SAMPLE_ID | SAMPLE_IDENTIFIER) && !layout.id)
@@ -66,8 +72,9 @@ static struct stamp_layout lay_out(u64 sample_type, const u32 *fields, size_t co
 
 static void lay_out_stamps(struct event *event)
 {
-    static const u32 from_start[] = {SAMPLE_IDENTIFIER, SAMPLE_IP, SAMPLE_TID,       SAMPLE_TIME,
-                                     SAMPLE_ADDR,       SAMPLE_ID, SAMPLE_STREAM_ID, SAMPLE_CPU};
+    static const u32 from_start[] = {SAMPLE_IDENTIFIER, SAMPLE_IP,   SAMPLE_TID,
+                                     SAMPLE_TIME,       SAMPLE_ADDR, SAMPLE_ID,
+                                     SAMPLE_STREAM_ID,  SAMPLE_CPU,  SAMPLE_PERIOD};
     static const u32 from_end[] = {SAMPLE_IDENTIFIER, SAMPLE_CPU,  SAMPLE_STREAM_ID,
                                    SAMPLE_ID,         SAMPLE_TIME, SAMPLE_TID};
     event->in_sample = lay_out(event->attr.sample_type, from_start, COUNT_OF(from_start));

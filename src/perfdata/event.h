@@ -37,7 +37,8 @@ static inline bool attr_has(const struct event_attr *attr, enum attr_flag flag)
 // records back from their end. Zero for a field that is absent.
 struct stamp_layout {
     u8 tid, time, id, cpu;
-    u8 size; // of the trailer
+    u8 ip, address, period; // only in samples
+    u8 size;                // of the trailer, or of a sample's fixed fields
 };
 
 struct event {

@@ -10,15 +10,21 @@
 #define LARGE_WINDOW (64 * KIB - 16)
 #define SMALL_WINDOW (12 * KIB - 16)
 #define SHARED_WINDOW 1000
-#define NO_WINDOW UINT32_MAX
 
 // Consecutive timed records whose times do not fall.
 struct run {
-    u64 time;   // of its next record
-    u64 serial; // its place in the file
-    struct lane *lane;
+    u64 time;              // of its next record
+    u64 serial;            // its place in the file
+    struct open_run *open; // null until its first record is due, and while no window is free
     u64 offset, end;
-    u32 window;
+    struct lane *lane;
+};
+
+// What a run has while it is being merged.
+struct open_run {
+    struct window window;
+    struct record head;
+    struct open_run *next_free;
 };
 
 struct reader {
@@ -36,10 +42,9 @@ struct reader {
     u64 release_limit;
     u64 queued_bytes, scanned_bytes;
 
-    VEC(struct window) windows;
-    VEC(u32) free_windows;
-    size_t most_windows;
-    struct window shared_window;
+    VEC(struct open_run *) opened;
+    struct open_run *free_runs, shared;
+    size_t most_opened;
 };
 
 static const u8 round_marker[RECORD_HEADER_SIZE];
@@ -53,10 +58,12 @@ struct reader *reader_create(struct recording *recording)
     reader->recording = recording;
     // Without times on the task and map records, sorting the samples would only part them.
     reader->is_ordered = attr_has(&recording->events.all.items[0]->attr, ATTR_SAMPLE_ID_ALL);
-    reader->heap.kind = reader->windows.kind = reader->free_windows.kind = MEMORY_INPUT;
-    reader->most_windows = LARGE_WINDOWS + context_share(context, 5, 16 * MIB) / SMALL_WINDOW;
-    reader->shared_window = window_over((struct region){0}, SHARED_WINDOW, recording->swap);
+    reader->heap.kind = MEMORY_INPUT;
+    reader->most_opened = LARGE_WINDOWS + context_share(context, 5, 16 * MIB) / SMALL_WINDOW;
+    reader->shared.window = window_over((struct region){0}, SHARED_WINDOW, recording->swap);
     reader->scanner = scanner_create(recording);
+    if (reader->scanner && reader->is_ordered)
+        scanner_skim_samples(reader->scanner);
     if (reader->scanner)
         return reader;
     reader_destroy(reader);
@@ -68,11 +75,12 @@ void reader_destroy(struct reader *reader)
     if (!reader)
         return;
     struct context *context = reader->recording->context;
-    vec_for_each (window, &reader->windows)
-        window_release(window);
-    window_release(&reader->shared_window);
-    vec_free(context, &reader->windows);
-    vec_free(context, &reader->free_windows);
+    vec_for_each (open, &reader->opened) {
+        window_release(&(*open)->window);
+        mem_free(context, *open);
+    }
+    window_release(&reader->shared.window);
+    vec_free(context, &reader->opened);
     vec_free(context, &reader->heap);
     scanner_destroy(reader->scanner);
     mem_free(context, reader);
@@ -83,16 +91,17 @@ static ALWAYS_INLINE bool goes_before(const struct run *a, const struct run *b)
     return a->time < b->time || (a->time == b->time && a->serial < b->serial);
 }
 
-static ALWAYS_INLINE void sift_down(struct run *heap, size_t count)
+// Puts `run` in the place of the heap's first.
+static ALWAYS_INLINE void replace_first(struct run *heap, size_t count, struct run run)
 {
-    for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && goes_before(&heap[child + 1], &heap[child]);
-        if (!goes_before(&heap[child], &heap[at]))
-            return;
-        struct run held = heap[at];
+        if (!goes_before(&heap[child], &run))
+            break;
         heap[at] = heap[child];
-        heap[child] = held;
     }
+    heap[at] = run;
 }
 
 static bool queue_growing_run(struct reader *reader)
@@ -123,8 +132,7 @@ static bool enqueue(struct reader *reader, const struct scanned *scanned, u64 ti
         *run = (struct run){.time = time,
                             .serial = run->serial + 1,
                             .lane = scanned->lane,
-                            .offset = scanned->offset,
-                            .window = NO_WINDOW};
+                            .offset = scanned->offset};
     }
     run->end = scanned->offset + scanned->record.size;
     reader->growing_time = time;
@@ -134,72 +142,69 @@ static bool enqueue(struct reader *reader, const struct scanned *scanned, u64 ti
     return true;
 }
 
-static void point_window(struct window *window, const struct run *run)
-{
-    window->region = region_slice(region_of(lane_source(run->lane)), 0, run->end);
-    window->filled = 0;
-}
-
-static struct window *assign_window(struct reader *reader, struct run *run)
+// Gives the run a window of its own, or else the shared one.
+static struct open_run *open_run(struct reader *reader, struct run *run)
 {
     struct context *context = reader->recording->context;
-    size_t count = reader->windows.count;
-    if (reader->free_windows.count) {
-        run->window = reader->free_windows.items[--reader->free_windows.count];
-    } else if (count < reader->most_windows &&
-               vec_reserve(context, &reader->free_windows, count + 1) &&
-               vec_push(context, &reader->windows,
-                        window_over((struct region){0},
-                                    count < LARGE_WINDOWS ? LARGE_WINDOW : SMALL_WINDOW,
-                                    reader->recording->swap))) {
-        run->window = (u32)count;
+    size_t count = reader->opened.count;
+    if ((run->open = reader->free_runs)) {
+        reader->free_runs = run->open->next_free;
+    } else if (count < reader->most_opened && vec_reserve(context, &reader->opened, 1) &&
+               (run->open = mem_alloc_as(context, MEMORY_INPUT, sizeof *run->open))) {
+        reader->opened.items[reader->opened.count++] = run->open;
+        run->open->window =
+            window_over((struct region){0}, count < LARGE_WINDOWS ? LARGE_WINDOW : SMALL_WINDOW,
+                        reader->recording->swap);
     }
-    struct window *window =
-        run->window == NO_WINDOW ? &reader->shared_window : &reader->windows.items[run->window];
-    point_window(window, run);
-    return window;
+    struct open_run *open = run->open ? run->open : &reader->shared;
+    open->window.region = region_slice(region_of(lane_source(run->lane)), 0, run->end);
+    open->window.filled = 0;
+    return open;
 }
 
-// Frames the run's next record. False if the context failed.
-static ALWAYS_INLINE bool read_head(struct reader *reader, struct run *run)
+// Frames the record at `offset`. Null if the context failed.
+static ALWAYS_INLINE const struct record *read_head(struct reader *reader, struct open_run *open,
+                                                    u64 offset)
 {
-    struct window *window = LIKELY(run->window != NO_WINDOW) ? &reader->windows.items[run->window]
-                                                             : assign_window(reader, run);
-    struct record *record = &reader->record;
-    struct cursor cursor = window_at(window, run->offset, RECORD_HEADER_SIZE);
-    scanner_frame(reader->recording, cursor, record);
+    const struct event_list *events = &reader->recording->events;
+    struct record *record = &open->head;
+    struct cursor cursor = window_at(&open->window, offset, RECORD_HEADER_SIZE);
+    record_frame(events, cursor, record);
     if (UNLIKELY(record->size > cursor_left(&cursor))) {
-        cursor = window_at(window, run->offset, record->size);
-        scanner_frame(reader->recording, cursor, record);
+        cursor = window_at(&open->window, offset, record->size);
+        record_frame(events, cursor, record);
     }
-    return LIKELY(record->size >= RECORD_HEADER_SIZE && record->size <= cursor_left(&cursor)) ||
-           context_fail(reader->recording->context, FAILURE_INPUT,
-                        "%s: the file changed while it was being read", reader->recording->name);
+    if (LIKELY(record->size >= RECORD_HEADER_SIZE && record->size <= cursor_left(&cursor)))
+        return record;
+    context_fail(reader->recording->context, FAILURE_INPUT,
+                 "%s: the file changed while it was being read", reader->recording->name);
+    return NULL;
 }
 
-// Moves the first run past the record just delivered. Returns whether `reader->record` is now the
-// next one to deliver, as it is while the same run stays first.
-static ALWAYS_INLINE bool advance(struct reader *reader)
+// Moves the first run past the record just delivered.
+static ALWAYS_INLINE void advance(struct reader *reader)
 {
-    struct run *run = reader->heap.items;
-    u64 serial = run->serial;
-    run->offset += reader->record.size;
-    reader->queued_bytes -= reader->record.size;
-    if (LIKELY(run->offset < run->end) && read_head(reader, run)) {
-        run->time = record_time(&reader->record);
+    struct run run = reader->heap.items[0];
+    struct open_run *open = run.open ? run.open : &reader->shared;
+    run.offset += open->head.size;
+    reader->queued_bytes -= open->head.size;
+    if (LIKELY(run.offset < run.end) && read_head(reader, open, run.offset)) {
+        run.time = record_time(&open->head);
     } else {
-        if (run->window != NO_WINDOW)
-            reader->free_windows.items[reader->free_windows.count++] = run->window;
-        *run = reader->heap.items[--reader->heap.count];
+        if (run.open) {
+            run.open->next_free = reader->free_runs;
+            reader->free_runs = run.open;
+        }
+        run = reader->heap.items[--reader->heap.count];
     }
-    sift_down(reader->heap.items, reader->heap.count);
-    return reader->heap.count && run->serial == serial;
+    replace_first(reader->heap.items, reader->heap.count, run);
 }
 
 static const struct record *finish_round(struct reader *reader)
 {
     reader->is_releasing = reader->must_advance = false;
-    if (reader->has_ended || context_failed(reader->recording->context))
+    reader->has_ended |= context_failed(reader->recording->context);
+    if (reader->has_ended)
         return NULL;
     vec_for_each (run, &reader->heap)
         lane_keep_from(run->lane, run->offset);
@@ -211,13 +216,16 @@ static const struct record *finish_round(struct reader *reader)
 
 static const struct record *release_next(struct reader *reader)
 {
-    bool is_framed = reader->must_advance && advance(reader);
+    if (reader->must_advance)
+        advance(reader);
     reader->must_advance = true;
     struct run *first = reader->heap.items;
-    if (!reader->heap.count || first->time > reader->release_limit ||
-        (!is_framed && !read_head(reader, first)))
+    if (!reader->heap.count || first->time > reader->release_limit)
         return finish_round(reader);
-    return &reader->record;
+    if (LIKELY(first->open))
+        return &first->open->head;
+    const struct record *record = read_head(reader, open_run(reader, first), first->offset);
+    return record ? record : finish_round(reader);
 }
 
 static const struct record *scan_on(struct reader *reader)
@@ -225,7 +233,7 @@ static const struct record *scan_on(struct reader *reader)
     struct scanned scanned;
     while (!(reader->has_ended = !scanner_next(reader->scanner, &scanned))) {
         u64 time = reader->is_ordered ? record_time(&scanned.record) : 0;
-        if (LIKELY(time && time != UINT64_MAX)) {
+        if (LIKELY(is_sortable_time(time))) {
             if (!enqueue(reader, &scanned, time))
                 return NULL;
         } else if (scanned.record.type == RECORD_FINISHED_ROUND) {

@@ -53,6 +53,43 @@ static ALWAYS_INLINE u64 record_time(const struct record *record)
     return cursor_u64(&field);
 }
 
+static ALWAYS_INLINE const struct event *record_find_event(const struct event_list *events,
+                                                           const struct record *record)
+{
+    if (record->type >= RECORD_FIRST_SYNTHETIC || !events->all.count)
+        return NULL;
+    const struct event *first = events->all.items[0];
+    if (events->all.count == 1)
+        return first;
+    // All events keep their id in the same place. Records that the recorder made up have id 0.
+    struct cursor field = record_field(record, record_layout(record, first)->id);
+    u64 id = cursor_u64(&field);
+    const struct event *event = id ? event_list_find(events, id) : first;
+    return event || record->type == RECORD_SAMPLE ? event : first;
+}
+
+// Frames the record at the cursor. Its size is set even if the cursor does not reach that far; its
+// event is found only if it does.
+static ALWAYS_INLINE void record_frame(const struct event_list *events, struct cursor cursor,
+                                       struct record *record)
+{
+    size_t available = cursor_left(&cursor);
+    record->bytes = cursor.at;
+    record->swap = cursor.swap;
+    record->type = cursor_u32(&cursor);
+    record->misc = cursor_u16(&cursor);
+    record->size = cursor_u16(&cursor);
+    if (UNLIKELY(record->type >= RECORD_FIRST_SIMPLEPERF && record->type <= RECORD_LAST_SIMPLEPERF))
+        record->size |= (u32)record->misc << 16;
+    record->event = record->size <= available ? record_find_event(events, record) : NULL;
+}
+
+// Records with any other time are delivered as they are met.
+static inline bool is_sortable_time(u64 time)
+{
+    return time && time != UINT64_MAX;
+}
+
 // Who caused a record, when and where. Ids that were not recorded are -1.
 struct stamp {
     s32 pid, tid, cpu;

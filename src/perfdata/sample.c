@@ -23,36 +23,10 @@ static struct cursor take_counters(struct cursor *body, u64 format)
     return cursor_take_array(body, count, words_each * sizeof(u64));
 }
 
-bool sample_parse(const struct record *record, struct sample *sample)
+bool sample_parse_counters(struct sample *sample)
 {
-    const struct event_attr *attr = &record->event->attr;
-    u64 type = attr->sample_type;
-    struct cursor body = record_body(record), nothing = {.swap = record->swap};
-    sample->event = record->event;
-    sample->misc = record->misc;
-    sample->id = read_if(&body, type & SAMPLE_IDENTIFIER);
-    sample->ip = read_if(&body, type & SAMPLE_IP);
-    sample->stamp.pid = type & SAMPLE_TID ? (s32)cursor_u32(&body) : -1;
-    sample->stamp.tid = type & SAMPLE_TID ? (s32)cursor_u32(&body) : -1;
-    sample->stamp.time = read_if(&body, type & SAMPLE_TIME);
-    sample->address = read_if(&body, type & SAMPLE_ADDR);
-    if (type & SAMPLE_ID)
-        sample->id = cursor_u64(&body);
-    read_if(&body, type & SAMPLE_STREAM_ID);
-    sample->stamp.cpu = -1;
-    if (type & SAMPLE_CPU) {
-        sample->stamp.cpu = (s32)cursor_u32(&body);
-        cursor_u32(&body);
-    }
-    sample->period = type & SAMPLE_PERIOD ? cursor_u64(&body) : attr->sample_period;
-    sample->counters = type & SAMPLE_READ ? take_counters(&body, attr->read_format) : nothing;
-    sample->callchain = nothing;
-    if (type & SAMPLE_CALLCHAIN) {
-        u64 count = cursor_u64(&body);
-        sample->callchain = cursor_take_array(&body, count, sizeof(u64));
-    }
-    sample->rest = body;
-    return !body.overrun;
+    sample->counters = take_counters(&sample->rest, sample->event->attr.read_format);
+    return !sample->rest.overrun;
 }
 
 static struct sample_registers take_registers(struct cursor *body, u64 mask)

@@ -38,8 +38,50 @@ struct sample_extras {
     u64 weight, data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
 };
 
+// Part of sample_parse().
+MUST_CHECK bool sample_parse_counters(struct sample *sample);
+
+// A u64 among a sample's fixed fields, which are known to be there; 0 for place 0.
+static ALWAYS_INLINE u64 sample_word(const struct record *record, u8 place)
+{
+    struct cursor field = {record->bytes + place, record->bytes + place + sizeof(u64),
+                           record->swap};
+    return place ? cursor_u64(&field) : 0;
+}
+
 // The record must have an event. These return false if it is too short for what that samples.
-MUST_CHECK bool sample_parse(const struct record *record, struct sample *sample);
+MUST_CHECK static ALWAYS_INLINE bool sample_parse(const struct record *record,
+                                                  struct sample *sample)
+{
+    const struct event *event = sample->event = record->event;
+    const struct stamp_layout *layout = &event->in_sample;
+    if (UNLIKELY(record->size < RECORD_HEADER_SIZE + (u32)layout->size))
+        return false;
+    // Of two u32 in a word, the first is its low half unless the recorder was big-endian.
+    unsigned first = record->swap != HOST_IS_BIG_ENDIAN ? 32 : 0;
+    u64 ids = layout->tid ? sample_word(record, layout->tid) : UINT64_MAX;
+    sample->stamp.pid = (s32)(ids >> first);
+    sample->stamp.tid = (s32)(ids >> (32 - first));
+    sample->stamp.cpu = layout->cpu ? (s32)(sample_word(record, layout->cpu) >> first) : -1;
+    sample->stamp.time = sample_word(record, layout->time);
+    sample->misc = record->misc;
+    sample->id = sample_word(record, layout->id);
+    sample->ip = sample_word(record, layout->ip);
+    sample->address = sample_word(record, layout->address);
+    sample->period =
+        layout->period ? sample_word(record, layout->period) : event->attr.sample_period;
+    sample->counters = sample->callchain = (struct cursor){0};
+    sample->rest = (struct cursor){record->bytes + RECORD_HEADER_SIZE + layout->size,
+                                   record->bytes + record->size, record->swap};
+    if (UNLIKELY(event_samples(event, SAMPLE_READ)) && !sample_parse_counters(sample))
+        return false;
+    if (event_samples(event, SAMPLE_CALLCHAIN)) {
+        u64 count = cursor_u64(&sample->rest);
+        sample->callchain = cursor_take_array(&sample->rest, count, sizeof(u64));
+    }
+    return !sample->rest.overrun;
+}
+
 MUST_CHECK bool sample_parse_extras(const struct sample *sample, struct sample_extras *extras);
 
 static inline enum cpu_mode sample_mode(const struct sample *sample)

@@ -9,6 +9,9 @@
 #include <inttypes.h>
 
 #define READ_AHEAD (128 * KIB - 16)
+// Skipping a record costs a read, which is worth it from this size on.
+#define LARGE_RECORD (6 * KIB)
+#define SKIMMED_SIZE 128
 #define EXPANSION_STEP (64 * KIB - 16)
 #define FIRST_VENDOR_TYPE RECORD_ID_INDEX
 #define LAST_VENDOR_TYPE RECORD_FEATURE
@@ -34,7 +37,7 @@ struct scanner {
     struct decompressor *decompressor;
     u8 *expansion;
     struct cursor packed; // the part of the last compressed record not yet expanded
-    bool is_expanding, in_vendor_header;
+    bool is_expanding, in_vendor_header, skims;
     u64 done_before; // bytes in the parts already scanned
 };
 
@@ -98,40 +101,6 @@ void scanner_destroy(struct scanner *scanner)
     mem_free(context, scanner);
 }
 
-static ALWAYS_INLINE const struct event *find_event(const struct event_list *events,
-                                                    const struct record *record)
-{
-    if (record->type >= RECORD_FIRST_SYNTHETIC || !events->all.count)
-        return NULL;
-    const struct event *first = events->all.items[0];
-    if (events->all.count == 1)
-        return first;
-    // All events keep their id in the same place. Records that the recorder made up have id 0.
-    struct cursor field = record_field(record, record_layout(record, first)->id);
-    u64 id = cursor_u64(&field);
-    const struct event *event = id ? event_list_find(events, id) : first;
-    return event || record->type == RECORD_SAMPLE ? event : first;
-}
-
-static ALWAYS_INLINE void frame(const struct recording *recording, struct cursor cursor,
-                                struct record *record)
-{
-    size_t available = cursor_left(&cursor);
-    record->bytes = cursor.at;
-    record->swap = cursor.swap;
-    record->type = cursor_u32(&cursor);
-    record->misc = cursor_u16(&cursor);
-    record->size = cursor_u16(&cursor);
-    if (UNLIKELY(record->type >= RECORD_FIRST_SIMPLEPERF && record->type <= RECORD_LAST_SIMPLEPERF))
-        record->size |= (u32)record->misc << 16;
-    record->event = record->size <= available ? find_event(&recording->events, record) : NULL;
-}
-
-void scanner_frame(const struct recording *recording, struct cursor cursor, struct record *record)
-{
-    frame(recording, cursor, record);
-}
-
 // Whether the lane has `size` more bytes, reading on in a stream if need be.
 static bool has_bytes(struct lane *lane, u64 size)
 {
@@ -140,12 +109,33 @@ static bool has_bytes(struct lane *lane, u64 size)
             (lane->feed && feed_fill(lane->feed, lane->offset + size)));
 }
 
+void scanner_skim_samples(struct scanner *scanner)
+{
+    scanner->skims = true;
+}
+
+// Finds a large sample's event from its start alone, and expects the next record to be large too.
+static bool skim(const struct scanner *scanner, struct lane *lane, struct window *window,
+                 size_t available, struct record *record)
+{
+    if (!scanner->skims || record->type != RECORD_SAMPLE || record->size < LARGE_RECORD ||
+        available < SKIMMED_SIZE)
+        return false;
+    struct record start = *record;
+    start.size = SKIMMED_SIZE;
+    start.event = record->event = record_find_event(&scanner->recording->events, &start);
+    window->read_ahead = 2 * SKIMMED_SIZE;
+    return is_sortable_time(record_time(&start)) && has_bytes(lane, record->size);
+}
+
 static struct cursor load(struct lane *lane, struct window *window, size_t size)
 {
     if (!has_bytes(lane, size))
         return cursor_over(NULL, 0, window->swap);
     window->region = region_slice(region_of(lane->source), 0, lane->end);
-    return window_at(window, lane->offset, size);
+    struct cursor cursor = window_at(window, lane->offset, size);
+    window->read_ahead = MIN(4 * window->read_ahead, READ_AHEAD);
+    return cursor;
 }
 
 static ALWAYS_INLINE enum step step_lane(struct scanner *scanner, struct lane *lane,
@@ -159,14 +149,15 @@ static ALWAYS_INLINE enum step step_lane(struct scanner *scanner, struct lane *l
             : load(lane, window, RECORD_HEADER_SIZE);
     if (UNLIKELY(!cursor_left(&cursor)))
         return STEP_DRY;
-    frame(scanner->recording, cursor, record);
+    record_frame(&scanner->recording->events, cursor, record);
     if (UNLIKELY(record->size < RECORD_HEADER_SIZE))
         return STEP_DAMAGED;
-    if (UNLIKELY(record->size > cursor_left(&cursor))) {
+    if (UNLIKELY(record->size > cursor_left(&cursor)) &&
+        !skim(scanner, lane, window, cursor_left(&cursor), record)) {
         cursor = load(lane, window, record->size);
         if (!cursor_left(&cursor))
             return STEP_DRY;
-        frame(scanner->recording, cursor, record);
+        record_frame(&scanner->recording->events, cursor, record);
     }
     scanned->lane = lane;
     scanned->offset = lane->offset;

@@ -25,12 +25,11 @@ struct scanner *scanner_create(struct recording *recording);
 // Accepts null.
 void scanner_destroy(struct scanner *scanner);
 
+// From now on, of a large sample that has a time, only the fixed fields are read.
+void scanner_skim_samples(struct scanner *scanner);
+
 // False at the end, or if the context failed. Damage ends its lane, with a warning.
 bool scanner_next(struct scanner *scanner, struct scanned *scanned);
-
-// Frames the record at the cursor, which must have been scanned before. Its size is valid even if
-// the cursor does not reach that far; its event is found only if it does.
-void scanner_frame(const struct recording *recording, struct cursor cursor, struct record *record);
 
 struct source *lane_source(const struct lane *lane);
 

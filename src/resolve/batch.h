@@ -51,8 +51,8 @@ static inline struct record batch_record(const struct batch *batch, const struct
 }
 
 // False if the sample is malformed.
-MUST_CHECK static inline bool batch_sample(const struct batch *batch, const struct batch_item *item,
-                                           struct sample *sample)
+MUST_CHECK static ALWAYS_INLINE bool
+batch_sample(const struct batch *batch, const struct batch_item *item, struct sample *sample)
 {
     struct record record = batch_record(batch, item);
     bool is_whole = sample_parse(&record, sample);

@@ -59,8 +59,9 @@ static inline void walker_forget_maps(struct walker *walker)
 }
 
 // Makes an item the sample in hand. False, and counted, if it is malformed.
-MUST_CHECK static inline bool walker_begin(struct walker *walker, const struct batch *batch,
-                                           const struct batch_item *item, struct sample *sample)
+MUST_CHECK static ALWAYS_INLINE bool walker_begin(struct walker *walker, const struct batch *batch,
+                                                  const struct batch_item *item,
+                                                  struct sample *sample)
 {
     walker->view = &batch->views.items[item->view];
     walker->sample_number = item->sample_number;

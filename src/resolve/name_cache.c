@@ -7,7 +7,8 @@
 #include "base/hash.h"
 #include "base/workers.h"
 
-#define LARGEST_GENERATION (32 * MIB)
+#define LARGEST_GENERATION (24 * MIB)
+#define LOOKUP_GROUP ((size_t)64)
 
 // Frames and symbols are both found by a u64 and a u32, with which both their records start.
 struct key {
@@ -52,6 +53,7 @@ struct name_cache {
     enum debug_wanted wanted;
     size_t capacity;
     unsigned worker_count;
+    atomic_bool has_claimed_kernel;
     pthread_mutex_t lock; // for `current` and the generations' users
     struct generation *current;
     struct worker_state workers[];
@@ -67,13 +69,18 @@ static ALWAYS_INLINE struct key key_at(const void *record)
     return key;
 }
 
-static ALWAYS_INLINE void **slot_for(const struct table *table, struct key key)
+static ALWAYS_INLINE void **slot_from(const struct table *table, size_t at, struct key key)
 {
-    for (size_t at = hash_pair(key.value, key.owner);; at++) {
+    for (;; at++) {
         void **slot = &table->slots[at & table->mask];
         if (!*slot || (key_at(*slot).value == key.value && key_at(*slot).owner == key.owner))
             return slot;
     }
+}
+
+static ALWAYS_INLINE void **slot_for(const struct table *table, struct key key)
+{
+    return slot_from(table, hash_pair(key.value, key.owner), key);
 }
 
 // Keeps the table at most half full.
@@ -85,7 +92,8 @@ static bool table_reserve(struct context *context, struct table *table, size_t e
         size *= 2;
     if (old.slots && size == old.mask + 1)
         return true;
-    void **slots = mem_alloc_array(context, MEMORY_SYMBOLS, size, sizeof(void *));
+    void **slots =
+        mem_alloc_array(context, MEMORY_SYMBOLS, size + 1, sizeof(void *)); // one to peek at
     if (!slots)
         return false;
     memset(slots, 0, size * sizeof(void *)); // spares each fresh page a second fault
@@ -205,20 +213,36 @@ static ALWAYS_INLINE struct key frame_key(const struct binary *binary, u64 offse
     return (struct key){offset, binary->serial << 1 | is_return};
 }
 
+// Going over a few frames three times lets their cache misses overlap.
+static void find_group(const struct table *table, const struct frame *frames, size_t count,
+                       const struct frame_names **names)
+{
+    struct key keys[LOOKUP_GROUP];
+    void **slots[LOOKUP_GROUP];
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = &frames[i];
+        keys[i] = frame->binary ? frame_key(frame->binary, frame->offset, frame->is_return)
+                                : (struct key){0};
+        __builtin_prefetch(
+            slots[i] = &table->slots[hash_pair(keys[i].value, keys[i].owner) & table->mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(*slots[i]);
+        __builtin_prefetch(slots[i][1]);
+    }
+    for (size_t i = 0; i < count; i++)
+        names[i] = frames[i].binary ? *slot_from(table, (size_t)(slots[i] - table->slots), keys[i])
+                                    : &no_names;
+}
+
 static bool find_known(struct worker_state *state, const struct frame *frames, size_t count,
                        const struct frame_names **names)
 {
     struct generation *generation = state->generation;
     state->misses.count = 0;
     pthread_rwlock_rdlock(&generation->lock);
-    const struct table table = generation->frames;
-    for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = &frames[i];
-        names[i] =
-            frame->binary
-                ? *slot_for(&table, frame_key(frame->binary, frame->offset, frame->is_return))
-                : &no_names;
-    }
+    for (size_t i = 0; i < count; i += LOOKUP_GROUP)
+        find_group(&generation->frames, frames + i, MIN(count - i, LOOKUP_GROUP), names + i);
     pthread_rwlock_unlock(&generation->lock);
     for (size_t i = 0; i < count; i++)
         if (UNLIKELY(!names[i]) &&
@@ -269,7 +293,8 @@ static void add_sources(void *argument, size_t index, const struct source_frame 
 
 static const struct name *read_symbol(struct worker_state *state, const struct frame_query *query)
 {
-    append_symbol_name(state->reader, query->binary, query->symbol, &state->scratch);
+    append_symbol_name(state->reader, query->binary, query->symbol, query->name_hint,
+                       &state->scratch);
     struct symbol_name *symbol = keep_scratch(state, offsetof(struct symbol_name, name));
     if (!symbol || !vec_push(state->cache->context, &state->new_symbols, symbol))
         return NULL;
@@ -321,6 +346,16 @@ static bool create_records(struct worker_state *state, const struct frame_names 
     return true;
 }
 
+static bool name_group(struct worker_state *state, size_t first, size_t count)
+{
+    struct frame_query *queries = &state->misses.items[state->group = first];
+    struct image *image = locator_image(state->cache->locator, queries->binary);
+    if (!image || !queries_find_symbols(image, queries, count, LOOKUP_REPEATED))
+        return false;
+    add_symbols(state, image, queries, count);
+    return queries_find_sources(image, queries, count, state->cache->wanted, add_sources, state);
+}
+
 static bool name_misses(struct worker_state *state, const struct frame_names **names)
 {
     struct name_cache *cache = state->cache;
@@ -329,16 +364,18 @@ static bool name_misses(struct worker_state *state, const struct frame_names **n
         state->reader = name_reader_create(cache->context, cache->options.style);
     if (!state->reader || !create_records(state, names))
         return false;
-    for (size_t at = 0, count; at < state->misses.count; at += count) {
-        struct frame_query *queries = &state->misses.items[at];
-        count = queries_group_size(queries, state->misses.count - at);
-        state->group = at;
-        struct image *image = locator_image(cache->locator, queries->binary);
-        if (!image || !queries_find_symbols(image, queries, count, LOOKUP_REPEATED))
-            return false;
-        add_symbols(state, image, queries, count);
-        if (!queries_find_sources(image, queries, count, cache->wanted, add_sources, state))
-            return false;
+    // Opening the kernel can take as long as all the rest. The first worker to need it starts with
+    // it, and the others leave it until last.
+    for (int round = 0; round < 3; round++) {
+        for (size_t at = 0, count; at < state->misses.count; at += count) {
+            struct frame_query *queries = &state->misses.items[at];
+            count = queries_group_size(queries, state->misses.count - at);
+            bool is_kernel = queries->binary->identity.kind == BINARY_KERNEL;
+            if (round == 0 && is_kernel && !atomic_exchange(&cache->has_claimed_kernel, true))
+                locator_image(cache->locator, queries->binary);
+            if (round == 1 + is_kernel && !name_group(state, at, count))
+                return false;
+        }
     }
     return !context_failed(cache->context);
 }
@@ -363,6 +400,8 @@ bool name_cache_lookup(struct name_cache *cache, unsigned worker, const struct f
                        size_t count, const struct frame_names **names)
 {
     struct worker_state *state = &cache->workers[worker];
+    for (size_t i = 0; i < NAMES_AHEAD; i++)
+        names[count + i] = &no_names;
     if (!join_generation(cache, state) || !find_known(state, frames, count, names))
         return false;
     size_t size_before = state->arena->size;

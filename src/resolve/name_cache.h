@@ -36,7 +36,10 @@ struct name_cache *name_cache_create(struct locator *locator, struct context *co
 // Accepts null.
 void name_cache_destroy(struct name_cache *cache);
 
-// Sets `names[i]` for each frame. They stay valid until that worker's name_cache_release().
+#define NAMES_AHEAD 24
+
+// Sets `names[i]` for each frame, and NAMES_AHEAD more, which are empty, so that a reader may
+// prefetch. They stay valid until that worker's name_cache_release().
 MUST_CHECK bool name_cache_lookup(struct name_cache *cache, unsigned worker,
                                   const struct frame *frames, size_t count,
                                   const struct frame_names **names);

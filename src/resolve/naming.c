@@ -7,24 +7,17 @@
 // The offset of the instruction that the frame stands for.
 static u64 instruction_of(const struct frame_query *query)
 {
-    return query->offset - (query->is_return && query->offset);
+    return query->offset - (query->is_return & (query->offset != 0));
 }
 
-static ALWAYS_INLINE bool query_before(const struct frame_query *a, const struct frame_query *b)
-{
-    if (a->binary != b->binary)
-        return (uintptr_t)a->binary < (uintptr_t)b->binary;
-    if (instruction_of(a) != instruction_of(b))
-        return instruction_of(a) < instruction_of(b);
-    return a->is_return < b->is_return;
-}
-
-DEFINE_SORT(sort_queries, struct frame_query, query_before(a, b))
-DEFINE_SORT(sort_addresses, u64, *a < *b)
+DEFINE_SORT(sort_by_binary, struct frame_query, (uintptr_t)a->binary < (uintptr_t)b->binary)
+DEFINE_SORT(sort_by_offset, struct frame_query, a->offset < b->offset)
 
 void queries_sort(struct frame_query *queries, size_t count)
 {
-    sort_queries(queries, count, NULL);
+    sort_by_binary(queries, count, NULL);
+    for (size_t at = 0, size; at < count; at += size)
+        sort_by_offset(queries + at, size = queries_group_size(queries + at, count - at), NULL);
 }
 
 size_t queries_group_size(const struct frame_query *queries, size_t count)
@@ -35,15 +28,18 @@ size_t queries_group_size(const struct frame_query *queries, size_t count)
     return size;
 }
 
-// Sorts, which they nearly always are already, and removes repeats.
-static size_t make_ascending(u64 *addresses, size_t count)
+// The offsets ascend, so an address belongs among the last few.
+static size_t insert_address(u64 *addresses, size_t count, u64 address)
 {
-    sort_addresses(addresses, count, NULL);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!kept || addresses[i] != addresses[kept - 1])
-            addresses[kept++] = addresses[i];
-    return kept;
+    size_t at = count;
+    while (at && addresses[at - 1] > address)
+        at--;
+    if (at && addresses[at - 1] == address)
+        return count;
+    for (size_t i = count; i > at; i--)
+        addresses[i] = addresses[i - 1];
+    addresses[at] = address;
+    return count + 1;
 }
 
 // The address is known to be there, and near `*hint`.
@@ -74,6 +70,7 @@ static void choose_symbols(const struct image *image, struct frame_query *querie
             call->number == NO_SYMBOL || (is_call_doubtful && exact->number != NO_SYMBOL) ? exact
                                                                                           : call;
         query->symbol = hit->number;
+        query->name_hint = hit->name_hint;
         query->symbol_offset = (u32)(address - hit->start);
     }
 }
@@ -96,14 +93,10 @@ bool queries_find_symbols(struct image *image, struct frame_query *queries, size
         return !context_failed(context);
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        u64 instruction = instruction_of(&queries[i]) + image->bias;
-        if (total < 2 ||
-            (instruction != addresses[total - 1] && instruction != addresses[total - 2]))
-            addresses[total++] = instruction;
         if (queries[i].is_return)
-            addresses[total++] = queries[i].offset + image->bias;
+            total = insert_address(addresses, total, instruction_of(&queries[i]) + image->bias);
+        total = insert_address(addresses, total, queries[i].offset + image->bias);
     }
-    total = make_ascending(addresses, total);
     struct symbol_hit *hits = mem_resize(context, MEMORY_SYMBOLS, NULL, total * sizeof *hits);
     if (hits && symbols_lookup(symbols, addresses, total, pattern, hits))
         choose_symbols(image, queries, count, addresses, hits);
@@ -170,12 +163,12 @@ bool queries_find_sources(struct image *image, const struct frame_query *queries
 }
 
 void append_symbol_name(struct name_reader *reader, const struct binary *binary, u32 symbol,
-                        struct text *text)
+                        u32 name_hint, struct text *text)
 {
     if (binary->identity.kind == BINARY_KERNEL_SYMBOL)
         text_add(text, binary->shown_path);
     else
-        name_reader_append(reader, binary->image->symbols, symbol, text);
+        name_reader_append_hinted(reader, binary->image->symbols, symbol, name_hint, text);
 }
 
 void append_function_name(const struct source_frame *frame, const struct naming_options *options,

@@ -14,11 +14,11 @@ struct naming_options {
 struct frame_query {
     struct binary *binary; // not null
     u64 offset;
-    u32 tag; // the caller's
-    bool is_return;
+    u32 tag : 31; // the caller's
+    u32 is_return : 1;
     // The answer.
     u32 symbol; // or NO_SYMBOL
-    u32 symbol_offset;
+    u32 symbol_offset, name_hint;
 };
 
 static inline struct frame_query frame_query_for(const struct frame *frame, u32 tag)
@@ -43,7 +43,7 @@ MUST_CHECK bool queries_find_sources(struct image *image, const struct frame_que
 
 // These append printable text.
 void append_symbol_name(struct name_reader *reader, const struct binary *binary, u32 symbol,
-                        struct text *text);
+                        u32 name_hint, struct text *text);
 void append_function_name(const struct source_frame *frame, const struct naming_options *options,
                           struct text *text);
 // "FILE:LINE", or nothing if that is unknown.

@@ -5,10 +5,9 @@
 #include "perfdata/features.h"
 
 #include <elf.h>
-#include <sched.h>
 
 // Most waits are shorter than being put to sleep and woken takes.
-#define YIELDS_BEFORE_SLEEP 200
+#define SPINS_BEFORE_SLEEP 2000
 
 #if defined(__aarch64__)
 #define HOST_MACHINE EM_AARCH64
@@ -38,6 +37,16 @@ struct pipeline {
     _Atomic u64 turn; // the number of the batch that may deliver
 };
 
+// Yielding instead would hand a busy machine's core to another process for a whole time slice.
+static void spin(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
 bool worker_has_turn(const struct worker *worker)
 {
     return worker->pipeline->turn == worker->batch.number;
@@ -46,8 +55,8 @@ bool worker_has_turn(const struct worker *worker)
 bool worker_take_turn(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
-    for (unsigned i = 0; i < YIELDS_BEFORE_SLEEP && pipeline->turn < worker->batch.number; i++)
-        sched_yield();
+    for (unsigned i = 0; i < SPINS_BEFORE_SLEEP && pipeline->turn < worker->batch.number; i++)
+        spin();
     if (pipeline->turn < worker->batch.number) {
         pthread_mutex_lock(&pipeline->turn_lock);
         while (pipeline->turn < worker->batch.number)
@@ -72,10 +81,10 @@ void worker_end_turn(struct worker *worker)
 
 static void lock_sequencer(struct pipeline *pipeline)
 {
-    for (unsigned i = 0; i < YIELDS_BEFORE_SLEEP; i++) {
+    for (unsigned i = 0; i < SPINS_BEFORE_SLEEP; i++) {
         if (pthread_mutex_trylock(&pipeline->sequencer_lock) == 0)
             return;
-        sched_yield();
+        spin();
     }
     pthread_mutex_lock(&pipeline->sequencer_lock);
 }

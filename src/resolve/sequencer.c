@@ -30,7 +30,7 @@ struct sequencer {
 
     // A thread's view serves until the batch ends or the machine changes; then the tag changes.
     u64 view_tag;
-    struct thread *last_thread;
+    struct thread *recent_threads[16], *last_thread; // the former by tid
 
     struct deferred_samples deferred;
     VEC(struct counter) counters;
@@ -97,7 +97,7 @@ void sequencer_free_batch(struct sequencer *sequencer, struct batch *batch)
 static void note_change(struct sequencer *sequencer)
 {
     sequencer->view_tag++;
-    sequencer->last_thread = NULL;
+    memset(sequencer->recent_threads, 0, sizeof sequencer->recent_threads);
 }
 
 static bool add_view(struct sequencer *sequencer, struct batch *batch, struct thread *thread)
@@ -131,9 +131,11 @@ static bool add_view(struct sequencer *sequencer, struct batch *batch, struct th
 static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, struct batch *batch,
                                                  const struct record *record, s32 pid, s32 tid)
 {
-    struct thread *thread = sequencer->last_thread;
-    if (!thread || thread->tid != tid)
-        sequencer->last_thread = thread = thread_set_get(&sequencer->machine->threads, pid, tid);
+    struct thread **recent =
+        &sequencer->recent_threads[(u32)tid % COUNT_OF(sequencer->recent_threads)];
+    if (UNLIKELY(!*recent || (*recent)->tid != tid))
+        *recent = thread_set_get(&sequencer->machine->threads, pid, tid);
+    struct thread *thread = sequencer->last_thread = *recent;
     char *room = text_reserve(&batch->bytes, record->size);
     if (UNLIKELY(!thread || !room || !vec_reserve(sequencer->context, &batch->items, 1)) ||
         (thread->user_tag != sequencer->view_tag && !add_view(sequencer, batch, thread)))

@@ -3,7 +3,7 @@
 #include "object/demangle.h"
 #include "object/kallsyms.h"
 #include "object/perf_map.h"
-#include "object/symbol_table.h"
+#include "object/symbol_outline.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -27,8 +27,8 @@ static void add_names(struct symbols *symbols, const u64 *addresses, size_t coun
 {
     struct symbol_hit streamed[16], indexed[16];
     bool ok = symbols_lookup(symbols, addresses, count, LOOKUP_ONCE, streamed);
-    for (int i = 0; ok && i < 3; i++)
-        ok = symbols_lookup(symbols, addresses, count, LOOKUP_REPEATED, indexed);
+    symbols->wasted_records = UINT32_MAX; // as if passes had long been costly
+    ok = ok && symbols_lookup(symbols, addresses, count, LOOKUP_REPEATED, indexed);
     struct name_reader *reader = name_reader_create(symbols->context, NAME_DEMANGLED);
     for (size_t i = 0; ok && reader && i < count; i++) {
         assert_int_equal(streamed[i].number, indexed[i].number);
@@ -158,6 +158,15 @@ static void stream_and_index_agree_with_a_model(void **state)
             assert_true(symbol_index_lookup(symbols, true, &addresses[i], 1, &indexed[i]));
             assert_int_equal(streamed[i].number, model_find(all, addresses[i]));
             assert_int_equal(indexed[i].number, streamed[i].number);
+        }
+        symbol_outline_build(symbols);
+        assert_non_null(symbols->outline.value);
+        for (size_t i = 0, size; i < 100; i += size) {
+            struct symbol_hit outlined[4];
+            size = MIN(1 + i % 4, 100 - i);
+            assert_true(symbol_stream_lookup(symbols, &addresses[i], size, outlined));
+            for (size_t j = 0; j < size; j++)
+                assert_int_equal(outlined[j].number, streamed[i + j].number);
         }
         symbols_destroy(symbols);
         elf_close(elf);
