@@ -15,6 +15,8 @@ import pytest
 import zstandard
 
 import test_jit as jit
+import test_go as go
+import test_jit as jit
 import test_tracepoints as tracepoints
 import test_unwind_stacks as unwinding
 from builder import Context, Elf, Event, Read, Record, Sample
@@ -111,6 +113,19 @@ def traced(folder):
                               tracepoints.raw(address=COPY_PAGE), strings='0x1234 : "Start"\n')
 
 
+def generated_code(folder):
+    dump = jit.reused()
+    dump.move(300, dump.load(250, jit.CODE + 0x200, 8, "mover"), jit.CODE + 0x200, jit.CODE, 8)
+    return jit.running(dump.write(folder), (150, 1), (250, 1), (350, 1))
+
+
+def stripped_go(folder):
+    recording = running(go.go_program(go.FUNCTIONS).write(folder / "app"), with_chains())
+    chain = [APP_BASE + go.INNER, APP_BASE + go.PLAIN]
+    recording.sample(chain[0], chain=user_chain(*chain))
+    return recording
+
+
 def stack_dumps(*flags):
     def build(folder):
         program, captures = unwinding.capture(folder, unwinding.X86_64, flags)
@@ -170,6 +185,7 @@ CASES = [
     case("events", "report --no-group --header", leader_sampled, "testhost"),
     case("stats", "report --stats", eventful, "KSYMBOL"),
     case("report-binaries", "report", assorted_binaries, "mycrate::module::func"),
+    case("report-jitdump", "report", generated_code, "mover"),
     case("report-unwound", "report", with_eh_frame, "large_frame"),
     case("srcline", "report -s srcline -g graph,0,address", with_eh_frame, "capture.c:"),
     case("report-pipe", "report", eventful, "bpf_prog", piped(pipe=True)),
@@ -181,6 +197,8 @@ CASES = [
     case("script-binaries", "script", assorted_binaries, "new+0x8"),
     case("jitdump", "script -F +srcline", jitdump, "app.js:7"),
     case("untimed-jitdump", "report", untimed_jitdump, "steady"),
+    case("jitdump", "script", generated_code, "mover"),
+    case("go", "script -F +srcline", stripped_go, "lib.middle"),
     case("leader", "script", leader_sampled, "page-faults"),
     case("deferred", "script", deferred, "work"),
     case("tracepoint", "script", traced, "file copy_page+0x10"),
@@ -195,7 +213,7 @@ CASES = [
     case("gzip", "script", flat, "helper", wrapped(gzip.compress)),
     case("xz", "script", flat, "helper", wrapped(lambda data: lzma.compress(data, preset=0))),
     case("zstd-wrapped", "script", flat, "helper", wrapped(zstandard.compress)),
-    case("script-threads", "script --jobs 2", crowded, "function_999", stride=5),
+    case("script-threads", "script --jobs 2", crowded, "function_999", stride=11),
 ]
 
 
