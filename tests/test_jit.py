@@ -322,6 +322,31 @@ def test_a_reused_pid_and_its_perf_map(perflite, tmp_path):
                  warning=(path, "several processes")) == [UNKNOWN, UNKNOWN]
 
 
+def test_a_reused_pid_in_a_stream(perflite, tmp_path):
+    write_map(tmp_path, PID, (0x100, "whose"))
+    source = two_lives(0).write(tmp_path / "data", pipe=True)
+    samples, result = perflite.samples_and_result(source, "--symfs", tmp_path)
+    assert samples[1].symbol == UNKNOWN and result.warns(f"pid {PID} was reused")
+
+
+def as_this_process(shift=0):
+    """A recording that starts with one of the test's own libraries."""
+    line = [line for line in Path("/proc/self/maps").read_text().splitlines()
+            if " r-xp " in line and " /" in line][-1]
+    recording = Recording(Event(clock=MONOTONIC))
+    recording.mmap(os.getpid(), int(line.split("-")[0], 16) + shift, 0x1000, line[line.index("/"):],
+                   time=1)
+    return recording
+
+
+@pytest.mark.parametrize("shift, is_live", [(0, True), (1 << 36, False)])
+def test_a_live_stream_warns_that_the_dump_is_read_once(perflite, tmp_path, shift, is_live):
+    recording = announce(as_this_process(shift), reused(os.getpid()).write(tmp_path), os.getpid())
+    recording.sample(CODE, os.getpid(), time=150)
+    samples, result = perflite.samples_and_result("-", input=recording.to_bytes(pipe=True))
+    assert samples[0].symbol == "first" and result.warns("still being written") == is_live
+
+
 @pytest.mark.parametrize("clock, last", [(MONOTONIC, "steady"), (None, UNKNOWN)])
 def test_a_reused_pid_and_its_dump(perflite, tmp_path, clock, last):
     samples, result = perflite.samples_and_result(two_lives(0, reused().write(tmp_path), clock))
@@ -338,6 +363,14 @@ def test_line_ends_of_a_perf_map(perflite, tmp_path, end):
     for number in range(count):
         recording.sample(CODE + 16 * number, PID)
     assert names(perflite, recording, "--symfs", tmp_path) == [f"f{n}" for n in range(count)]
+
+
+def test_an_empty_perf_map(perflite, tmp_path):
+    path = write_map(tmp_path, PID)
+    recording = Recording()
+    recording.mmap(PID, CODE, 0x1000, "//anon")
+    recording.sample(CODE, PID)
+    assert names(perflite, recording, "--symfs", tmp_path, warning=(path, "no code")) == [UNKNOWN]
 
 
 @pytest.mark.threaded

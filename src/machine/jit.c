@@ -22,7 +22,7 @@ void jits_free(struct jits *jits)
         mem_free(context, *runtime);
     }
     vec_free(context, &jits->runtimes);
-    vec_free(context, &jits->contested);
+    vec_free(context, &jits->histories);
     pthread_mutex_destroy(&jits->opening);
 }
 
@@ -70,11 +70,14 @@ static struct jit_identity identity_of(struct jits *jits, struct process *proces
         .started_at = process->started_at, .pid = pid, .live_pid = MAX(process->live_pid, 0)};
 }
 
-struct jit_identity jits_identify_map(struct jits *jits, struct process *process, s32 pid)
+struct jit_identity jits_identify_map(struct jits *jits, struct process *process,
+                                      const struct mmap_record *mmap)
 {
-    struct jit_identity identity = identity_of(jits, process, pid);
-    identity.is_contested =
-        jit_has_map(jits->machine->locator, &identity) && jit_pid_is_contested(jits, pid);
+    struct jit_identity identity = identity_of(jits, process, mmap->pid);
+    if (jit_has_map(jits->machine->locator, &identity)) {
+        jit_note_streamed_code(jits, mmap, process->started_at);
+        identity.is_contested = jit_pid_is_contested(jits, mmap->pid);
+    }
     return identity;
 }
 

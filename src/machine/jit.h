@@ -23,6 +23,15 @@ struct jit_runtime {
     struct jitdump *dump;
 };
 
+// The addresses at which the processes with one pid have generated code.
+struct jit_history {
+    s32 pid;
+    bool is_contested;
+    u64 started_at;                 // of the latest process
+    u64 earlier_start, earlier_end; // of those before it
+    u64 start, end;                 // of them all
+};
+
 struct jits {
     struct machine *machine;
     struct recording *recording;
@@ -32,7 +41,7 @@ struct jits {
     pthread_mutex_t opening; // one dump is indexed at a time, which bounds the memory for it
 
     bool has_looked_ahead;
-    VEC(s32) contested; // see jit_pid_is_contested()
+    VEC(struct jit_history) histories; // after looking ahead, only the contested ones
 };
 
 void jits_init(struct jits *jits, struct machine *machine, struct recording *recording);
@@ -43,7 +52,8 @@ void jits_free(struct jits *jits);
 bool jits_apply_time_conversion(struct jits *jits, const struct record *record);
 
 // What identifies the perf map of a process that has just mapped anonymous code.
-struct jit_identity jits_identify_map(struct jits *jits, struct process *process, s32 pid);
+struct jit_identity jits_identify_map(struct jits *jits, struct process *process,
+                                      const struct mmap_record *mmap);
 
 // Takes note if the mapping, of a file, announces a jitdump.
 MUST_CHECK bool jits_notice_file(struct jits *jits, struct process *process,
@@ -80,6 +90,9 @@ bool jit_shares_map_folder(const struct locator *locator, const char *dump_path)
 // Whether several processes have this pid in turn and generate code at the same addresses. A file
 // that is named after the pid and has no times could then be any one's.
 bool jit_pid_is_contested(struct jits *jits, s32 pid);
+
+// A stream cannot be read ahead, so there each mapping of code is noted as it comes.
+void jit_note_streamed_code(struct jits *jits, const struct mmap_record *mmap, u64 started_at);
 
 // The pid that the process knows itself by, if it is running on this machine now. It is -1 if
 // it is not, and 0 if too little is known of it yet.

@@ -74,6 +74,12 @@ struct sighting {
     u64 pid, time, start, end;
 };
 
+// An executable stack would stretch a process's range of code over half the address space.
+static bool is_stack(const struct mmap_record *mmap)
+{
+    return mmap->path.length >= strlen("[stack") && starts_with(mmap->path.bytes, "[stack");
+}
+
 static bool sight(const struct record *record, struct text *buffer, struct sighting *sighting)
 {
     struct mmap_record mmap = {0};
@@ -89,8 +95,7 @@ static bool sight(const struct record *record, struct text *buffer, struct sight
         buffer->length = 0;
         text_append(buffer, mmap.path.bytes, mmap.path.length);
         const char *path = text_string(buffer);
-        if (starts_with(path, "[stack") ||
-            !(mapping_is_anonymous(&mmap, path) || jit_may_use_name(path)))
+        if (is_stack(&mmap) || !(mapping_is_anonymous(&mmap, path) || jit_may_use_name(path)))
             return false;
     } else {
         return false;
@@ -118,59 +123,88 @@ static bool collect_sightings(struct recording *recording, struct tally *sightin
     return !context_failed(recording->context) && tally_rewind(sightings);
 }
 
-struct extent {
-    u64 start, end;
-};
-
-static struct extent widened(struct extent a, struct extent b)
+static struct jit_history empty_history(s32 pid)
 {
-    return (struct extent){MIN(a.start, b.start), MAX(a.end, b.end)};
+    return (struct jit_history){.pid = pid, .earlier_start = UINT64_MAX, .start = UINT64_MAX};
+}
+
+// Returns whether the pid has just become contested.
+static bool add_code(struct jit_history *history, u64 started_at, u64 start, u64 end)
+{
+    if (history->started_at != started_at) {
+        history->started_at = started_at;
+        history->earlier_start = history->start;
+        history->earlier_end = history->end;
+    }
+    history->start = MIN(history->start, start);
+    history->end = MAX(history->end, end);
+    if (history->is_contested || start >= history->earlier_end || end <= history->earlier_start)
+        return false;
+    return history->is_contested = true;
 }
 
 static void find_contests(struct jits *jits, struct tally *sightings)
 {
-    const struct extent none = {UINT64_MAX, 0};
-    struct extent before = none, so_far = none; // of a pid's earlier processes, and of them all
-    s32 pid = 0;
+    struct jit_history history = empty_history(0);
+    u64 started_at = 0;
     for (struct tally_entry entry; tally_next(sightings, &entry);) {
         struct sighting sighting;
         memcpy(&sighting, entry.key, sizeof sighting);
-        struct extent code = {be64toh(sighting.start), be64toh(sighting.end)};
-        if (pid != (s32)be64toh(sighting.pid))
-            before = so_far = none;
-        pid = (s32)be64toh(sighting.pid);
-        if (!code.end) {
-            before = so_far;
-            continue;
-        }
-        so_far = widened(so_far, code);
-        if (code.start < before.end && before.start < code.end &&
-            !(jits->contested.count && *vec_last(&jits->contested) == pid) &&
-            !vec_push(jits->recording->context, &jits->contested, pid))
+        if (history.pid != (s32)be64toh(sighting.pid))
+            history = empty_history((s32)be64toh(sighting.pid));
+        if (!sighting.end)
+            started_at = be64toh(sighting.time);
+        else if (add_code(&history, started_at, be64toh(sighting.start), be64toh(sighting.end)) &&
+                 !vec_push(jits->recording->context, &jits->histories, history))
             return;
     }
+}
+
+static bool can_look_ahead(const struct jits *jits)
+{
+    return !jits->recording->is_pipe && feed_is_file(jits->recording->feed);
 }
 
 // A process's samples may be printed long before its successor appears, hence the separate pass.
 static void look_ahead(struct jits *jits)
 {
     struct context *context = jits->recording->context;
-    if (jits->recording->is_pipe || !feed_is_file(jits->recording->feed))
-        return;
     struct tally *sightings = tally_create(context, (struct tally_shape){.value_count = 1},
                                            context_share(context, 5, MIB));
     if (sightings && collect_sightings(jits->recording, sightings))
         find_contests(jits, sightings);
     tally_destroy(sightings);
+    jits->has_looked_ahead = true;
+}
+
+static struct jit_history *find_history(const struct jits *jits, s32 pid)
+{
+    vec_for_each (history, &jits->histories)
+        if (history->pid == pid)
+            return history;
+    return NULL;
 }
 
 bool jit_pid_is_contested(struct jits *jits, s32 pid)
 {
-    if (!jits->has_looked_ahead)
+    if (!jits->has_looked_ahead && can_look_ahead(jits))
         look_ahead(jits);
-    jits->has_looked_ahead = true;
-    vec_for_each (contested, &jits->contested)
-        if (*contested == pid)
-            return true;
-    return false;
+    const struct jit_history *history = find_history(jits, pid);
+    return history && history->is_contested;
+}
+
+void jit_note_streamed_code(struct jits *jits, const struct mmap_record *mmap, u64 started_at)
+{
+    struct context *context = jits->recording->context;
+    if (can_look_ahead(jits) || is_stack(mmap))
+        return;
+    struct jit_history *history = find_history(jits, mmap->pid);
+    if (!history && vec_push(context, &jits->histories, empty_history(mmap->pid)))
+        history = vec_last(&jits->histories);
+    if (history &&
+        add_code(history, started_at, mmap->start, add_saturating(mmap->start, mmap->length)))
+        context_warn(context,
+                     "%s: pid %d was reused by a JIT, which a stream shows too late; the earlier "
+                     "process's code may have the later one's names, so record to a plain file",
+                     jits->recording->name, mmap->pid);
 }

@@ -4,6 +4,8 @@
 #include "machine/jit.h"
 #include "machine/search.h"
 #include "object/perf_map.h"
+#include "perfdata/feed.h"
+#include "perfdata/recording.h"
 
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -177,6 +179,11 @@ static struct jitdump *open_dump(struct jit_runtime *runtime)
         jitdump_close(dump);
         return NULL;
     }
+    if (runtime->code->identity.jit.live_pid && !feed_is_file(runtime->jits->recording->feed))
+        context_warn(locator->context,
+                     "%s is still being written and is read only once, so later code is missing or "
+                     "has the names of earlier code; record to a file",
+                     runtime->code->shown_path);
     image->jitdump = dump;
     image->mark = jit_mark(&runtime->code->identity.jit);
     image->has_absolute_addresses = true;

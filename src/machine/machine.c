@@ -99,7 +99,7 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         if (map.is_executable) {
             text_format(&perf_map, "/tmp/perf-%d.map", mmap->pid);
             identity.path = text_string(&perf_map);
-            identity.jit = jits_identify_map(&machine->jits, thread->process, mmap->pid);
+            identity.jit = jits_identify_map(&machine->jits, thread->process, mmap);
         }
     } else if (same_text(path, "[vdso]")) {
         map.bias = -map.start;

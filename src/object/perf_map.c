@@ -83,6 +83,8 @@ struct symbols *perf_map_load(struct context *context, const char *path, int *er
         symbols_destroy(&map->symbols);
         return NULL;
     }
+    if (!map->list.count)
+        context_warn(context, "%s lists no code, so generated code is shown by address", path);
     symbols_add_part(&map->symbols, (struct symbol_part){
                                         .format = &map_format,
                                         .records = spool_region(map->list.records),
