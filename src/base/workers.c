@@ -21,7 +21,7 @@ bool task_start(struct context *context, struct task *task, void (*function)(voi
         return false;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE + STACK_OVERHEAD);
     task->is_running = pthread_create(&task->thread, &attributes, run_task, task) == 0;
     pthread_attr_destroy(&attributes);
     if (!task->is_running)

@@ -11,6 +11,13 @@ struct context;
 // Code that may run on a worker must fit its deepest recursion in this much stack.
 #define WORKER_STACK_SIZE (512 * KIB)
 
+// To add to the size of any thread's stack: ThreadSanitizer keeps its own state there.
+#ifdef __SANITIZE_THREAD__
+#define STACK_OVERHEAD (2 * MIB)
+#else
+#define STACK_OVERHEAD 0
+#endif
+
 // A function running on a thread of its own. The zeroed value is not running.
 struct task {
     pthread_t thread;

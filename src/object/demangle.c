@@ -1,6 +1,7 @@
 #include "object/demangle.h"
 
 #include "base/context.h"
+#include "base/workers.h"
 #include "object/demangle_java.h"
 #include "object/demangle_ocaml.h"
 
@@ -91,7 +92,7 @@ static void run_on_own_stack(struct job *job, size_t size)
     }
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, size);
+    pthread_attr_setstacksize(&attributes, size + STACK_OVERHEAD);
     pthread_t thread;
     int error = pthread_create(&thread, &attributes, run_job, job);
     if (error)
