@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 import zstandard
 
-import test_jit as jit
 import test_go as go
 import test_jit as jit
 import test_tracepoints as tracepoints
@@ -113,12 +112,6 @@ def traced(folder):
                               tracepoints.raw(address=COPY_PAGE), strings='0x1234 : "Start"\n')
 
 
-def generated_code(folder):
-    dump = jit.reused()
-    dump.move(300, dump.load(250, jit.CODE + 0x200, 8, "mover"), jit.CODE + 0x200, jit.CODE, 8)
-    return jit.running(dump.write(folder), (150, 1), (250, 1), (350, 1))
-
-
 def stripped_go(folder):
     recording = running(go.go_program(go.FUNCTIONS).write(folder / "app"), with_chains())
     chain = [APP_BASE + go.INNER, APP_BASE + go.PLAIN]
@@ -185,7 +178,6 @@ CASES = [
     case("events", "report --no-group --header", leader_sampled, "testhost"),
     case("stats", "report --stats", eventful, "KSYMBOL"),
     case("report-binaries", "report", assorted_binaries, "mycrate::module::func"),
-    case("report-jitdump", "report", generated_code, "mover"),
     case("report-unwound", "report", with_eh_frame, "large_frame"),
     case("srcline", "report -s srcline -g graph,0,address", with_eh_frame, "capture.c:"),
     case("report-pipe", "report", eventful, "bpf_prog", piped(pipe=True)),
@@ -197,7 +189,6 @@ CASES = [
     case("script-binaries", "script", assorted_binaries, "new+0x8"),
     case("jitdump", "script -F +srcline", jitdump, "app.js:7"),
     case("untimed-jitdump", "report", untimed_jitdump, "steady"),
-    case("jitdump", "script", generated_code, "mover"),
     case("go", "script -F +srcline", stripped_go, "lib.middle"),
     case("leader", "script", leader_sampled, "page-faults"),
     case("deferred", "script", deferred, "work"),

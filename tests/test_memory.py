@@ -192,7 +192,6 @@ def binaries(tmp_path_factory):
     return names, recording.write(folder / "data")
 
 
-@pytest.mark.threaded
 def test_more_binaries_than_fit(squeeze, binaries):
     names, path = binaries
     _, limited = squeeze(NAMES, path)
