@@ -5,7 +5,9 @@ They expect the text of perf 7.2.
 """
 
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,11 @@ def perflite_path():
     path = shutil.which(name)
     assert path, f"there is no {name}: run make"
     return os.path.abspath(path)
+
+
+@pytest.fixture(scope="session")
+def is_sanitized(perflite_path):
+    return re.search(rb"__[at]san_init", Path(perflite_path).read_bytes()) is not None
 
 
 @pytest.fixture

@@ -42,11 +42,6 @@ class Run(Result):
         return re.search(r"try .*--max-memory (\w+)", self.err)[1]
 
 
-@pytest.fixture(scope="session")
-def is_sanitized(perflite_path):
-    return re.search(rb"__[at]san_init", Path(perflite_path).read_bytes()) is not None
-
-
 @pytest.fixture
 def unsanitized(is_sanitized):
     if is_sanitized:

@@ -9,6 +9,7 @@ sources += files(
   'id_table.c',
   'output.c',
   'pointer_set.c',
+  'quote.c',
   'spool.c',
   'string_table.c',
   'suggest.c',

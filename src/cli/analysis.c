@@ -41,6 +41,9 @@ const struct option_row filter_option_rows[] = {
 
 const struct option_row naming_option_rows[] = {
     {"symfs", 0, "DIR", "Look for files under this directory", STRING(search.symfs)},
+    {"symbol-dir", 0, "DIR",
+     "Also search this tree for the recorded files, under any name; may be repeated",
+     OPTION_LIST(struct analysis_settings, symbol_dirs)},
     {"kallsyms", 0, "FILE", "The recorded kernel's kallsyms", STRING(search.kallsyms)},
     {"vmlinux", 'k', "FILE", "The recorded kernel's vmlinux", STRING(search.vmlinux)},
     {"demangle", 0, NULL, "Demangle C++ and Rust names (default; --no-demangle)",
@@ -95,6 +98,9 @@ bool analysis_open(struct analysis *analysis, struct session *session,
         .progress_argument = session->progress_argument,
     };
     analysis->options.search.build_id_directory = find_cache(session, &analysis->cache_directory);
+    analysis->options.search.symbol_dirs = settings->symbol_dirs.words;
+    analysis->options.search.symbol_dir_count = settings->symbol_dirs.count;
+    analysis->options.search.debuginfod = session->debuginfod;
     analysis->recording =
         recording_open(session->context, settings->input ? settings->input : default_input());
     if (analysis->recording && (settings->shows_header || settings->shows_only_header))

@@ -9,6 +9,7 @@ struct analysis_settings {
     bool force; // perf refuses another user's file without it; we never do
     unsigned verbosity;
     struct search_options search;
+    struct word_list symbol_dirs;
     struct filter_options filter;
     unsigned max_stack;
     bool demangles, shows_inlines, shows_full_paths, repairs_stacks, ignores_traces;

@@ -38,18 +38,16 @@ static bool is_in_background(void)
 }
 
 // A line that wrapped could not be erased.
-static int bar_width(void)
+static int terminal_width(void)
 {
     struct winsize size;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || !size.ws_col)
-        return WIDEST_BAR;
-    return CLAMP(size.ws_col - (int)sizeof "[] 100%", 1, WIDEST_BAR);
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
 static void draw(struct progress *progress, u64 done, u64 total)
 {
     char bar[WIDEST_BAR], percent[16] = "", line[WIDEST_BAR + 32];
-    int width = bar_width();
+    int room = terminal_width() - (int)sizeof "[] 100%", width = CLAMP(room, 1, WIDEST_BAR);
     memset(bar, ' ', sizeof bar);
     if (total) {
         double fraction = (double)MIN(done, total) / (double)total;
@@ -74,6 +72,25 @@ void progress_update(void *argument, u64 done, u64 total)
     pthread_mutex_lock(&progress->lock);
     if (progress->is_enabled && !is_in_background())
         draw(progress, done, total);
+    pthread_mutex_unlock(&progress->lock);
+}
+
+void progress_download(void *argument, const char *name, u64 done, u64 total)
+{
+    struct progress *progress = argument;
+    if (!progress->is_enabled || now_ms() < progress->next_draw_ms)
+        return;
+    progress->next_draw_ms = now_ms() + REDRAW_MS;
+    char line[128];
+    int length = snprintf(line, sizeof line, "fetching %.24s: %.1f", name, (double)done / MIB);
+    length += snprintf(line + length, sizeof line - (size_t)length, total ? " of %.1f MiB" : " MiB",
+                       (double)total / MIB);
+    pthread_mutex_lock(&progress->lock);
+    if (progress->is_enabled && !is_in_background()) {
+        write_fully(STDERR_FILENO, ERASE_LINE, strlen(ERASE_LINE));
+        write_fully(STDERR_FILENO, line, (size_t)MIN(length, terminal_width() - 1));
+        progress->is_drawn = true;
+    }
     pthread_mutex_unlock(&progress->lock);
 }
 

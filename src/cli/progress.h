@@ -11,7 +11,7 @@ struct progress {
     _Atomic bool is_enabled;
     bool is_drawn;
     u64 done, total; // as last told, whether or not the bar is shown
-    u64 next_draw_ms;
+    _Atomic u64 next_draw_ms;
     unsigned draw_count;
 };
 
@@ -21,6 +21,9 @@ void progress_deinit(struct progress *progress);
 // `argument` is the struct progress, and `total` is 0 if unknown. Cheap enough to call often, from
 // one thread at a time.
 void progress_update(void *argument, u64 done, u64 total);
+
+// Shows instead how much of a file has been fetched. Any thread may call it.
+void progress_download(void *argument, const char *name, u64 done, u64 total);
 
 // Erases the bar for good. Any thread may call it.
 void progress_stop(struct progress *progress);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define MEMORY_VARIABLE "PERFLITE_MAX_MEMORY"
+#define DEBUGINFOD_PATIENCE "10" // seconds
 
 static bool parse_memory(void *target, const char *value, struct option_error *error)
 {
@@ -79,6 +80,28 @@ static enum exit_status choose_limit(u64 size, struct memory_limit *limit)
     return STATUS_FAILURE;
 }
 
+// The client's memory is set aside at the start, so that whether it fits does not depend on timing.
+static void prepare_debuginfod(struct session *session)
+{
+    const char *urls = variable_or("DEBUGINFOD_URLS", "");
+    if (!urls[strspn(urls, " ")])
+        return;
+    // The library would otherwise wait three times 90 seconds for a dead server.
+    setenv("DEBUGINFOD_TIMEOUT", DEBUGINFOD_PATIENCE, false);
+    setenv("DEBUGINFOD_RETRY_LIMIT", "0", false);
+    long timeout = strtol(variable_or("DEBUGINFOD_TIMEOUT", "0"), NULL, 10);
+    u64 *budget = &session->limit.budget;
+    session->debuginfod = (struct debuginfod_options){
+        .is_enabled = true,
+        .has_room = *budget >= DEBUGINFOD_FOOTPRINT + WORKABLE_LIMIT - PROCESS_RESERVE,
+        .timeout_seconds = (unsigned)CLAMP(timeout, 0, INT32_MAX),
+        .progress = progress_download,
+        .progress_argument = &session->bar,
+    };
+    if (session->debuginfod.has_room && *budget != UNLIMITED)
+        *budget -= DEBUGINFOD_FOOTPRINT;
+}
+
 // A file opened while a standard descriptor is closed would take its number, and our output. The
 // stand-in is open the wrong way, so that using it still fails.
 static void occupy_standard_descriptors(void)
@@ -145,6 +168,7 @@ enum exit_status session_open(struct session *session, struct context *context,
         enum exit_status status = choose_limit(options->max_memory, &session->limit);
         if (status != STATUS_SUCCESS)
             return status;
+        prepare_debuginfod(session);
         resources.memory_limit = (size_t)MIN(session->limit.budget, SIZE_MAX);
         resources.jobs = options->jobs ? options->jobs : available_cpus("");
         resources.open_files = claim_open_files();

@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "cli/pager.h"
 #include "cli/progress.h"
+#include "machine/debuginfod.h"
 
 struct session_options {
     unsigned jobs;  // 0 for the CPUs available
@@ -28,6 +29,7 @@ struct session {
     // Never null. `total` is 0 if unknown. Call it often, from one thread at a time.
     void (*progress)(void *argument, u64 done, u64 total);
     void *progress_argument;
+    struct debuginfod_options debuginfod;
 
     // The rest belongs to the session.
     struct memory_limit limit;

@@ -100,6 +100,8 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
 static bool is_same(const struct binary_identity *a, const struct binary_identity *b)
 {
     return a->kind == b->kind && a->inode == b->inode && a->device == b->device &&
+           a->generation == b->generation && a->live_pid == b->live_pid &&
+           a->has_rival == b->has_rival && a->is_build_id_listed == b->is_build_id_listed &&
            a->address == b->address && build_id_equal(&a->build_id, &b->build_id) &&
            memcmp(&a->jit, &b->jit, sizeof a->jit) == 0 && same_text(a->path, b->path);
 }
@@ -108,6 +110,7 @@ struct binary *binary_set_get(struct binary_set *set, struct binary_identity ide
 {
     if (!identity.build_id.size) {
         u32 listed = string_table_find(&set->listed_paths, identity.path, strlen(identity.path));
+        identity.is_build_id_listed = listed != NO_ID;
         if (listed != NO_ID)
             identity.build_id = set->listed_ids.items[listed];
     }

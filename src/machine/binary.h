@@ -6,6 +6,7 @@
 #include "base/list.h"
 #include "base/pointer_set.h"
 #include "base/string_table.h"
+#include "machine/trouble.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -45,7 +46,12 @@ struct binary_identity {
     enum binary_kind kind;
     const char *path;
     struct build_id build_id;
+    // The build-id is not the mapping's own. The recorder read it from the path afterwards.
+    bool is_build_id_listed;
+    bool has_rival; // a stream has mapped another inode under this path: see rivals.h
     u64 device, inode;
+    u32 generation; // of the inode; 0 if unknown
+    s32 live_pid;   // a running process through which the file may be reached; else 0
     // Where a module or the vdso was loaded. For the kernel, the address of `reference_symbol`.
     u64 address;
     u64 end;                      // of the kernel's map
@@ -69,6 +75,7 @@ struct binary {
 
     pthread_mutex_t image_lock; // these are the locator's
     struct image *_Atomic image;
+    struct trouble trouble; // why the image is empty
 
     struct binary_set *set;
     u32 references;

@@ -8,6 +8,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
@@ -111,67 +112,74 @@ static bool has_recorded_size(struct kallsyms *kallsyms, const struct binary_ide
                        (symbols_address_of(symbols, "_edata", &listed) && listed == end));
 }
 
-static struct kallsyms *load_kallsyms(struct locator *locator, const char *path, bool *is_hidden)
+static struct kallsyms *load_kallsyms(struct locator *locator, const char *path)
 {
     int error = 0;
     struct kallsyms *kallsyms = kallsyms_load(locator->context, path, &error);
     if (kallsyms && kallsyms_is_restricted(kallsyms)) {
-        *is_hidden = true;
+        locator->kallsyms_trouble = TROUBLE_KERNEL_HIDDEN;
         kallsyms_destroy(kallsyms);
         return NULL;
     }
     return kallsyms;
 }
 
-static struct kallsyms *find_kallsyms(struct locator *locator, const struct binary_identity *kernel,
-                                      bool *is_hidden)
+static bool is_of_this_boot(const struct provenance *provenance)
 {
+    struct timespec now, up;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    return provenance->is_of_this_host && (provenance->is_original || provenance->is_end_exact) &&
+           provenance->end_ns / 1000000000 > now.tv_sec - up.tv_sec;
+}
+
+static struct kallsyms *find_kallsyms(struct locator *locator, const struct binary_identity *kernel)
+{
+    locator->kallsyms_trouble = TROUBLE_OTHER_KERNEL;
     if (locator->options.kallsyms)
-        return load_kallsyms(locator, locator->options.kallsyms, is_hidden);
+        return load_kallsyms(locator, locator->options.kallsyms);
     struct kallsyms *kallsyms = NULL;
-    if (locator->kcore_list && (kallsyms = load_kallsyms(locator, locator->kcore_list, is_hidden)))
+    if (locator->kcore_list && (kallsyms = load_kallsyms(locator, locator->kcore_list)))
         return kallsyms;
+    // A kernel is loaded at random, so without its address only a list from the same boot fits.
+    if (!kernel->address)
+        locator->kallsyms_trouble = TROUBLE_KERNEL_UNPLACED;
+    if (!kernel->address && !is_of_this_boot(&locator->provenance))
+        return NULL;
     enum verdict verdict =
         *locator->root ? VERDICT_DIFFERENT : compare_with_running(locator, kernel->build_id);
     if (verdict != VERDICT_DIFFERENT)
-        kallsyms = load_kallsyms(locator, RUNNING_KALLSYMS, is_hidden);
+        kallsyms = load_kallsyms(locator, RUNNING_KALLSYMS);
     if (kallsyms && (verdict == VERDICT_SAME || has_recorded_size(kallsyms, kernel)))
         return kallsyms;
     kallsyms_destroy(kallsyms);
     SCOPED_TEXT cached = text_empty(locator->context);
-    return search_cache_path(locator, &kernel->build_id, "kallsyms", &cached)
-               ? load_kallsyms(locator, text_string(&cached), is_hidden)
+    return kernel->address && search_cache_path(locator, &kernel->build_id, "kallsyms", &cached)
+               ? load_kallsyms(locator, text_string(&cached))
                : NULL;
 }
 
-static void warn_of_no_kallsyms(struct locator *locator, bool is_hidden)
-{
-    if (is_hidden)
-        context_warn(locator->context,
-                     "kernel addresses are hidden, so the kernel's functions have no names; run as "
-                     "root, or set kernel.kptr_restrict to 0");
-    else
-        context_warn(locator->context,
-                     "the recorded kernel (%s) is not the running build, so its functions have no "
-                     "names; give its --kallsyms or --vmlinux",
-                     *locator->release ? locator->release : "release unknown");
-}
-
-static void seek_kallsyms(struct locator *locator, const struct binary_identity *kernel,
-                          bool is_needed)
+static void seek_kallsyms(struct locator *locator, const struct binary_identity *kernel)
 {
     pthread_mutex_lock(&locator->kernel_lock);
     if (!locator->has_sought_kallsyms) {
         locator->has_sought_kallsyms = true;
-        bool is_hidden = false;
-        locator->kallsyms = find_kallsyms(locator, kernel, &is_hidden);
-        locator->is_kallsyms_hidden = is_hidden;
+        locator->kallsyms = find_kallsyms(locator, kernel);
         if (locator->kallsyms)
             locator->kallsyms_bias = relocation(kallsyms_table(locator->kallsyms, NULL), kernel);
     }
-    if (!locator->kallsyms && is_needed && !context_failed(locator->context))
-        warn_of_no_kallsyms(locator, locator->is_kallsyms_hidden);
     pthread_mutex_unlock(&locator->kernel_lock);
+}
+
+static struct image *vmlinux_image(struct locator *locator, const struct binary_identity *kernel,
+                                   struct image_files files)
+{
+    struct image *image = image_create(locator->context, files, true, locator->options.symfs);
+    if (image) {
+        image->has_absolute_addresses = true;
+        image->bias = relocation(image_symbols(image), kernel);
+    }
+    return image;
 }
 
 static struct image *open_vmlinux(struct locator *locator, const struct binary_identity *kernel,
@@ -180,14 +188,7 @@ static struct image *open_vmlinux(struct locator *locator, const struct binary_i
     int error;
     struct elf *elf = elf_open(locator->context, path, &error);
     bool has_dwarf = elf && elf_section_named(elf, ".debug_info");
-    struct image *image =
-        image_create(locator->context, (struct image_files){elf, elf, has_dwarf ? elf : NULL}, true,
-                     locator->options.symfs);
-    if (image) {
-        image->has_absolute_addresses = true;
-        image->bias = relocation(image_symbols(image), kernel);
-    }
-    return image;
+    return vmlinux_image(locator, kernel, (struct image_files){elf, elf, has_dwarf ? elf : NULL});
 }
 
 static struct image *borrow_table(struct locator *locator, struct symbols *symbols, u64 bias)
@@ -200,29 +201,44 @@ static struct image *borrow_table(struct locator *locator, struct symbols *symbo
     return image;
 }
 
-struct image *search_kernel(struct locator *locator, const struct binary_identity *identity)
+static struct image *give_up(struct locator *locator, struct binary *kernel, enum trouble_kind kind,
+                             const char *path)
 {
+    kernel->trouble.kind = kind;
+    if (kind == TROUBLE_OTHER_KERNEL || kind == TROUBLE_OTHER_VMLINUX)
+        kernel->trouble.wanted = kernel->identity.build_id;
+    trouble_warn(locator->context, &kernel->trouble, path);
+    return borrow_table(locator, NULL, 0);
+}
+
+struct image *search_kernel(struct locator *locator, struct binary *kernel)
+{
+    const struct binary_identity *identity = &kernel->identity;
+    const struct search_options *options = &locator->options;
     SCOPED_TEXT vmlinux = text_empty(locator->context);
     locator_find_vmlinux(locator, identity, &vmlinux);
-    if (vmlinux.length)
+    if (vmlinux.length && (identity->address || options->vmlinux))
         return open_vmlinux(locator, identity, text_string(&vmlinux));
-    if (locator->options.vmlinux && !locator->options.kallsyms) {
-        context_warn(locator->context,
-                     "%s: not the recorded kernel's build, or it has no symbols; the kernel's "
-                     "functions have no names",
-                     locator->options.vmlinux);
-        return borrow_table(locator, NULL, 0);
+    if (options->vmlinux && !options->kallsyms)
+        return give_up(locator, kernel, TROUBLE_OTHER_VMLINUX, options->vmlinux);
+    seek_kallsyms(locator, identity);
+    if (locator->kallsyms)
+        return borrow_table(locator, kallsyms_table(locator->kallsyms, NULL),
+                            locator->kallsyms_bias);
+    if (identity->address && !options->kallsyms) {
+        struct image_files files = search_by_build_id(locator, kernel);
+        if (files.symbols)
+            return vmlinux_image(locator, identity, files);
+        image_files_close(&files);
     }
-    seek_kallsyms(locator, identity, true);
-    return borrow_table(locator, locator->kallsyms ? kallsyms_table(locator->kallsyms, NULL) : NULL,
-                        locator->kallsyms_bias);
+    return give_up(locator, kernel, locator->kallsyms_trouble, kernel->shown_path);
 }
 
 struct image *search_module_in_kallsyms(struct locator *locator, const struct binary *module)
 {
     if (!module->identity.kernel)
         return NULL;
-    seek_kallsyms(locator, &module->identity.kernel->identity, false);
+    seek_kallsyms(locator, &module->identity.kernel->identity);
     // A list from another boot has the modules elsewhere. One that the user gave is trusted.
     bool is_usable = locator->kallsyms && (!locator->kallsyms_bias || locator->options.kallsyms);
     struct symbols *symbols =

@@ -1,6 +1,5 @@
 #include "base/context.h"
 #include "base/hash.h"
-#include "base/sort.h"
 #include "machine/jit.h"
 #include "machine/search.h"
 #include "object/kallsyms.h"
@@ -8,9 +7,6 @@
 
 #include <errno.h>
 #include <unistd.h>
-
-#define MISSING_NAMED 3
-#define MISSING_COUNTED 1000
 
 // Returns null for empty text.
 static char *take_text(struct text *text)
@@ -37,11 +33,19 @@ struct locator *locator_create(const struct recording *recording,
     if (!locator)
         return NULL;
     locator->context = context;
+    locator->recording = recording;
+    locator->provenance = provenance_of(recording);
     locator->options = *options;
     locator->root = options->symfs ? options->symfs : "";
     locator->machine = features_machine(recording);
     pthread_mutex_init(&locator->lock, NULL);
     pthread_mutex_init(&locator->kernel_lock, NULL);
+    pthread_mutex_init(&locator->rivals_lock, NULL);
+    if (options->symbol_dir_count)
+        locator->symbol_dirs =
+            symbol_dirs_create(context, options->symbol_dirs, options->symbol_dir_count);
+    if (options->debuginfod.is_enabled)
+        locator->debuginfod = debuginfod_create(context, &options->debuginfod);
 
     SCOPED_TEXT text = text_empty(context);
     if (options->symfs)
@@ -66,44 +70,41 @@ void locator_destroy(struct locator *locator)
     struct context *context = locator->context;
     kallsyms_destroy(locator->kallsyms);
     pointer_set_free(context, &locator->images);
-    string_table_free(context, &locator->missing);
+    missing_files_free(context, &locator->missing);
+    rivals_free(context, &locator->rivals);
+    symbol_dirs_destroy(locator->symbol_dirs);
+    debuginfod_destroy(locator->debuginfod);
     mem_free(context, locator->cache);
     mem_free(context, locator->kcore_list);
     mem_free(context, locator->release);
     pthread_mutex_destroy(&locator->lock);
     pthread_mutex_destroy(&locator->kernel_lock);
+    pthread_mutex_destroy(&locator->rivals_lock);
     mem_free(context, locator);
 }
 
-static void note_missing(struct locator *locator, const struct binary *binary)
+bool locator_is_on_recorded_host(const struct locator *locator)
 {
+    return locator->provenance.is_of_this_host;
+}
+
+static void note_missing(struct locator *locator, struct binary *binary, struct trouble trouble)
+{
+    binary->trouble = trouble;
+    if (trouble.kind >= TROUBLE_FIRST_HARMLESS)
+        return;
+    SCOPED_TEXT path = text_empty(locator->context);
+    bool is_rooted = *binary->shown_path == '/' && binary->identity.kind != BINARY_JIT &&
+                     !same_text(locator->root, "/");
+    text_format(&path, "%s%s", is_rooted ? locator->root : "", binary->shown_path);
     pthread_mutex_lock(&locator->lock);
-    if (locator->missing.strings.count <= MISSING_COUNTED)
-        string_table_add(locator->context, &locator->missing, binary->shown_path,
-                         binary->shown_path_length);
+    missing_files_add(locator->context, &locator->missing, text_string(&path), trouble);
     pthread_mutex_unlock(&locator->lock);
 }
 
-DEFINE_SORT(sort_paths, const char *, strcmp(*a, *b) < 0)
-
 void locator_warn_of_missing(struct locator *locator)
 {
-    size_t count = locator->missing.strings.count;
-    const char **paths = locator->missing.strings.items;
-    sort_paths(paths, count, NULL);
-    SCOPED_TEXT list = text_empty(locator->context);
-    for (size_t i = 0; i < MIN(count, (size_t)MISSING_NAMED) && count <= MISSING_COUNTED; i++)
-        text_format(&list, "%s%s", i ? ", " : "", paths[i]);
-    if (count > MISSING_COUNTED)
-        text_format(&list, "over %d files", MISSING_COUNTED);
-    else if (count > MISSING_NAMED)
-        text_format(&list, " and %zu more", count - MISSING_NAMED);
-    if (count)
-        context_warn(locator->context,
-                     "cannot find or read %s; the code there is shown by address (--symfs DIR "
-                     "looks under a copy of the recorded machine's files)",
-                     text_string(&list));
-    string_table_free(locator->context, &locator->missing);
+    missing_files_warn(locator->context, &locator->missing);
 }
 
 static const struct elf *defining_file(const struct image_files *files)
@@ -170,27 +171,19 @@ static struct image *empty_image(struct locator *locator)
     return image_create(locator->context, (struct image_files){0}, false, NULL);
 }
 
-static struct image *open_files(struct locator *locator, const struct binary *binary)
+static struct image *open_files(struct locator *locator, struct binary *binary)
 {
     const struct binary_identity *identity = &binary->identity;
-    struct search_result found = search_files(locator, identity);
-    if (identity->kind == BINARY_VDSO && !found.files.code)
-        found.files.code = search_own_vdso(locator, identity);
+    struct search_result found = search_files(
+        locator, binary, identity->kind == BINARY_VDSO ? search_own_vdso(locator, identity) : NULL);
     if (defining_file(&found.files))
         return share_image(locator, found.files, binary_is_kernel_code(binary));
     image_files_close(&found.files);
-    char id[BUILD_ID_TEXT_SIZE];
-    if (found.has_met_other_build && identity->build_id.size)
-        context_warn(locator->context,
-                     "%s%s is not the build that was recorded (build-id %s), so its code is shown "
-                     "by address; restore that file, or add it with `perf buildid-cache --add`",
-                     locator->root, binary->shown_path, build_id_text(&identity->build_id, id));
-    else
-        note_missing(locator, binary);
+    note_missing(locator, binary, found.trouble);
     return empty_image(locator);
 }
 
-static struct image *open_perf_map(struct locator *locator, const struct binary *binary)
+static struct image *open_perf_map(struct locator *locator, struct binary *binary)
 {
     struct image *image = empty_image(locator);
     if (!image)
@@ -199,16 +192,16 @@ static struct image *open_perf_map(struct locator *locator, const struct binary 
     image->mark = jit_mark(&binary->identity.jit);
     image_set_symbols(image, jit_load_map(locator, binary, &is_missing), false);
     if (is_missing)
-        note_missing(locator, binary);
+        note_missing(locator, binary, (struct trouble){TROUBLE_NO_PERF_MAP});
     return image;
 }
 
-static struct image *open_image(struct locator *locator, const struct binary *binary)
+static struct image *open_image(struct locator *locator, struct binary *binary)
 {
     struct image *image;
     switch (binary->identity.kind) {
     case BINARY_KERNEL:
-        return search_kernel(locator, &binary->identity);
+        return search_kernel(locator, binary);
     case BINARY_MODULE:
         image = search_module_in_kallsyms(locator, binary);
         return image ? image : open_files(locator, binary);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "machine/binary.h"
+#include "machine/debuginfod.h"
 
 struct image;
 struct locator;
@@ -14,6 +15,9 @@ struct search_options {
     const char *symfs;              // a directory that stands for the recorded machine's root
     const char *build_id_directory; // perf's cache; symfs has its own
     const char *kallsyms, *vmlinux;
+    const char *const *symbol_dirs; // searched by build-id or inode, under any name
+    size_t symbol_dir_count;
+    struct debuginfod_options debuginfod;
 };
 
 struct locator *locator_create(const struct recording *recording,
@@ -21,8 +25,11 @@ struct locator *locator_create(const struct recording *recording,
 // Accepts null. Every image must have been released.
 void locator_destroy(struct locator *locator);
 
-// The binary's image, sought on first use. It is empty if nothing was found; null if the context
-// failed. It lasts as long as the binary.
+// Whether the recording was made on a machine of this name and kernel release.
+bool locator_is_on_recorded_host(const struct locator *locator);
+
+// The binary's image, sought on first use. It is empty if nothing was found, and the binary's
+// `trouble` says why; null if the context failed. It lasts as long as the binary.
 struct image *locator_image(struct locator *locator, struct binary *binary);
 // For a binary's end. Accepts null.
 void locator_release(struct locator *locator, struct image *image);
@@ -31,5 +38,5 @@ void locator_release(struct locator *locator, struct image *image);
 void locator_find_vmlinux(struct locator *locator, const struct binary_identity *kernel,
                           struct text *path);
 
-// Warns once of all the binaries that were asked for and not found.
+// Warns of the binaries that were asked for and not found, once for each path.
 void locator_warn_of_missing(struct locator *locator);

@@ -1,9 +1,13 @@
 #include "machine/machine.h"
 
 #include "base/context.h"
+#include "machine/inodes.h"
+#include "machine/live_process.h"
 #include "perfdata/features.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
+#define HUGE_PAGE (2 * MIB)
+#define LARGEST_SMALL_PAGE (64 * KIB)
 
 static bool is_of_guest(const struct record *record)
 {
@@ -83,6 +87,50 @@ bool mapping_is_anonymous(const struct mmap_record *mmap, const char *path)
            starts_with(path, "/SYSV") || mmap->flags & MAPPING_HUGE_PAGES;
 }
 
+// Programs copy their text to anonymous memory at the same address, to get huge pages, and it is
+// still the file's code. No record says when a library is unmapped, though, so memory that merely
+// lands where one was must not pass. Returns the file's map, or null.
+static const struct map *remapped_text(const struct maps *maps, const struct mmap_record *mmap,
+                                       struct map map, const char *path)
+{
+    bool is_huge = mmap->flags & MAPPING_HUGE_PAGES || starts_with(path, "/anon_hugepage") ||
+                   (map.start | map.end) % HUGE_PAGE == 0;
+    const struct map *old = maps_find(maps, map.start);
+    // If it happened before the recording began, only the part before the first huge page is left.
+    bool follows = !old && is_huge && map.is_executable;
+    old = follows ? maps_find(maps, map.start - 1) : old;
+    if (!old || !old->is_executable || old->binary->identity.kind != BINARY_FILE)
+        return NULL;
+    if (follows) // a runtime maps the first page of its jitdump, and may put its code next
+        return map.start + old->bias > LARGEST_SMALL_PAGE ? old : NULL;
+    if (is_huge)
+        return map.end <= round_up(old->end, HUGE_PAGE) ? old : NULL;
+    bool was_moved = same_text(path, "//anon") && mmap->offset && mmap->offset != mmap->start;
+    bool fits_exactly = map.start == old->start && map.end == old->end && mmap->length > 4 * KIB;
+    return (was_moved && map.end <= old->end) || fits_exactly ? old : NULL;
+}
+
+static void identify_file(struct machine *machine, const struct mmap_record *mmap,
+                          struct binary_identity *identity)
+{
+    identity->kind = BINARY_FILE;
+    identity->build_id = mmap->build_id;
+    identity->device = device_number(mmap->major, mmap->minor);
+    identity->inode = mmap->inode;
+    identity->generation = (u32)mmap->generation;
+    if (machine->is_stream && mmap->inode) {
+        rivals_note(machine->context, &machine->rivals, mmap);
+        identity->has_rival = rivals_share(&machine->rivals, identity->path);
+    }
+    if (!locator_is_on_recorded_host(machine->locator))
+        return;
+    if (machine->probed_pid != mmap->pid)
+        machine->sees_other_files = live_process_sees_other_files(mmap->pid);
+    machine->probed_pid = mmap->pid;
+    if (machine->sees_other_files || ends_with(identity->path, DELETED_SUFFIX))
+        identity->live_pid = mmap->pid;
+}
+
 static bool add_user_map(struct machine *machine, const struct mmap_record *mmap, struct map map,
                          const char *path, u64 time)
 {
@@ -94,6 +142,10 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
     map.may_be_generated =
         map.is_executable && (mapping_is_anonymous(mmap, path) || jit_may_use_name(path));
     if (mapping_is_anonymous(mmap, path)) {
+        const struct map *text = remapped_text(thread->process->maps, mmap, map, path);
+        if (text)
+            return maps_insert(&machine->pool, &thread->process->maps,
+                               (struct map){map.start, map.end, text->bias, text->binary, true});
         map.bias = 0;
         identity.kind = map.is_executable ? BINARY_JIT : BINARY_ANONYMOUS;
         if (map.is_executable) {
@@ -107,10 +159,7 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         identity.build_id = mmap->build_id;
         identity.address = map.start > UINT32_MAX ? UINT64_MAX : 0; // 32-bit tasks have their own
     } else {
-        identity.kind = BINARY_FILE;
-        identity.build_id = mmap->build_id;
-        identity.device = (u64)mmap->major << 32 | mmap->minor;
-        identity.inode = mmap->inode;
+        identify_file(machine, mmap, &identity);
     }
     thread->process->last_map_time = MAX(thread->process->last_map_time, time);
     return jits_notice_file(&machine->jits, thread->process, mmap, path) &&
@@ -211,6 +260,7 @@ struct machine *machine_create(struct recording *recording, const struct search_
     if (!machine)
         return NULL;
     machine->context = context;
+    machine->is_stream = !recording->main_file;
     machine->locator = locator_create(recording, search);
     jits_init(&machine->jits, machine, recording);
     machine->pool = (struct map_pool){context, binary_retain, binary_release};
@@ -231,6 +281,7 @@ void machine_destroy(struct machine *machine)
     map_pool_free(&machine->pool);
     binary_set_free(&machine->binaries);
     jits_free(&machine->jits);
+    rivals_free(machine->context, &machine->rivals);
     locator_destroy(machine->locator);
     mem_free(machine->context, machine);
 }

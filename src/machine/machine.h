@@ -5,6 +5,7 @@
 #include "machine/binary.h"
 #include "machine/jit.h"
 #include "machine/locator.h"
+#include "machine/rivals.h"
 #include "machine/threads.h"
 #include "perfdata/recording.h"
 
@@ -17,7 +18,11 @@ struct machine {
     struct jits jits;
     struct maps *kernel_maps;
     struct binary *_Atomic kernel; // null until it is mapped; any thread may read this
-    u64 sample_count;              // the driver counts the samples that it has taken
+    bool is_stream;                // it cannot be read twice, so rivals are noted as they come
+    struct rivals rivals;
+    s32 probed_pid; // of the last file mapped
+    bool sees_other_files;
+    u64 sample_count; // the driver counts the samples that it has taken
 };
 
 struct machine *machine_create(struct recording *recording, const struct search_options *search);

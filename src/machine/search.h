@@ -2,44 +2,59 @@
 #pragma once
 
 #include "machine/image.h"
+#include "machine/inodes.h"
 #include "machine/locator.h"
+#include "machine/missing.h"
+#include "machine/rivals.h"
+#include "machine/symbol_dirs.h"
 
 struct kallsyms;
 
 struct locator {
     struct context *context;
+    const struct recording *recording;
+    struct provenance provenance;
     struct search_options options;
     const char *root; // symfs, or ""
     char *cache;      // the build-id cache; null if there is none
     char *release;    // the recorded kernel's; "" if unknown
     char *kcore_list; // the kallsyms saved in the recording's directory; null if there is none
     u16 machine;      // 0 if unknown
+    struct symbol_dirs *symbol_dirs; // null if there are none
+    struct debuginfod *debuginfod;   // null unless it is enabled
+
+    pthread_mutex_t rivals_lock; // for the next two
+    bool has_sought_rivals;
+    struct rivals rivals;
 
     pthread_mutex_t lock; // for the next two
     struct pointer_set images;
-    struct string_table missing;
+    struct missing_files missing;
 
     pthread_mutex_t kernel_lock; // for the rest
-    bool has_sought_kallsyms, is_kallsyms_hidden;
+    bool has_sought_kallsyms;
+    enum trouble_kind kallsyms_trouble; // why there is none
     struct kallsyms *kallsyms;
     u64 kallsyms_bias;
 };
 
 struct search_result {
     struct image_files files;
-    bool has_met_other_build; // the file at the recorded path is not the recorded one
+    struct trouble trouble; // matters only if there is neither code nor symbols
 };
 
-// For user code and modules, in the places where perf looks.
-struct search_result search_files(const struct locator *locator,
-                                  const struct binary_identity *identity);
+// For user code and modules. `own_code` may be null; if not, the result takes it over.
+struct search_result search_files(struct locator *locator, const struct binary *binary,
+                                  struct elf *own_code);
+// Looks only where files are kept by build-id.
+struct image_files search_by_build_id(struct locator *locator, const struct binary *binary);
 
 // Appends the path of a file in the build-id cache's entry. False if there can be none.
 bool search_cache_path(const struct locator *locator, const struct build_id *build_id,
                        const char *file, struct text *path);
 
 // These return an empty image if they find nothing, and null if the context failed.
-struct image *search_kernel(struct locator *locator, const struct binary_identity *identity);
+struct image *search_kernel(struct locator *locator, struct binary *kernel);
 // Null too if kallsyms does not describe the module.
 struct image *search_module_in_kallsyms(struct locator *locator, const struct binary *module);
 

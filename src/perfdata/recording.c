@@ -243,8 +243,11 @@ static bool open_feed(struct recording *recording, const char *path)
             return false;
     }
     if (!(same_text(path, "-") ? fstat(STDIN_FILENO, &status)
-                               : stat(text_string(&main_file), &status)))
+                               : stat(text_string(&main_file), &status))) {
         recording->modified_at = status.st_mtime;
+        if (S_ISREG(status.st_mode) && !same_text(path, "-"))
+            recording->main_file = mem_copy_text(context, text_string(&main_file));
+    }
     if (!context_failed(context))
         recording->feed = feed_open(context, text_string(&main_file), recording->name);
     return recording->feed;
@@ -276,6 +279,7 @@ void recording_close(struct recording *recording)
     feed_close(recording->feed);
     event_list_free(context, &recording->events);
     mem_free(context, recording->directory);
+    mem_free(context, recording->main_file);
     mem_free(context, recording->name);
     mem_free(context, recording);
 }

@@ -14,6 +14,7 @@ struct recording {
     struct context *context;
     char *name;      // for messages
     char *directory; // null unless the recording is one
+    char *main_file; // its path, or that of a directory's `data`; null unless it is a regular file
     s64 modified_at; // seconds since 1970: the only date that every recording has
     bool swap;
     bool is_pipe;

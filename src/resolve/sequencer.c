@@ -38,6 +38,7 @@ struct sequencer {
 
     struct sequencer_totals totals;
     u64 malformed, of_unknown_event, of_guests, trace_chunks;
+    bool has_unplaced_kernel;
 };
 
 struct sequencer *sequencer_create(struct recording *recording, struct machine *machine,
@@ -206,6 +207,9 @@ static ALWAYS_INLINE void add_sample(struct sequencer *sequencer, struct batch *
     item->deferred_offset = deferred_offset;
     item->deferred_size = deferred_size;
     sequencer->machine->sample_count++;
+    // An event that excludes the kernel still slips into it now and then.
+    if (UNLIKELY(!sequencer->machine->kernel_maps) && record_mode(record) == MODE_KERNEL)
+        sequencer->has_unplaced_kernel |= !attr_has(&record->event->attr, ATTR_EXCLUDE_KERNEL);
     struct process *process = sequencer->last_thread->process;
     sequencer->last_thread->sampled_events |= 1ULL << record->event->index % 64;
     if (UNLIKELY(event_samples(record->event, SAMPLE_READ)))
@@ -365,6 +369,8 @@ struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malfor
     warn_of(sequencer, sequencer->of_guests, "samples of virtual machines were skipped");
     warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
             "pieces of hardware trace were not decoded (--no-itrace silences this)");
+    if (sequencer->has_unplaced_kernel)
+        trouble_warn(sequencer->context, &(struct trouble){TROUBLE_KERNEL_UNPLACED}, "the kernel");
     // The recorder's closing totals repeat what the kernel reported along the way.
     warn_of(sequencer, MAX(totals->lost_records, totals->lost_samples),
             "records were lost while recording; a larger `perf record -m` or a lower rate helps");
