@@ -4,6 +4,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 
+#define PREFETCH_DISTANCE 8
 #define SOURCE_DETAILS (DETAIL_LINE | DETAIL_FILE)
 
 // A function at a frame, as strings. The last of a frame's is the real one, and has no name here.
@@ -11,11 +12,18 @@ struct source_ids {
     u32 function, line;
 };
 
+// Frames of a chain, packed in the order of the report.
+struct packed_chain {
+    u32 at, size;
+    u32 parent; // as in circumstances
+};
+
 struct named_frame {
     u32 first_source, source_count;
-    u32 packed_at, packed_size;
-    u32 parent;     // as in circumstances
-    bool is_hidden; // an ip that the filters on code reject
+    struct packed_chain in_chain;
+    u8 ip_size;     // its packing as an ip, which follows that in a chain
+    bool is_ip;     // of some stack
+    bool is_hidden; // the filters on code reject it as an ip
 };
 
 struct drainer {
@@ -27,7 +35,8 @@ struct drainer {
     enum debug_wanted wanted;
 
     VEC(struct frame_query) queries;
-    struct named_frame *named; // one for each raw frame
+    struct named_frame *named;  // one for each raw frame
+    struct packed_chain *tails; // one for each raw tail
     struct text packed;
 
     pthread_mutex_t lock; // for the rest, and for the places' strings
@@ -92,7 +101,7 @@ static void answer_queries(void *argument)
 static u32 origin_of(struct drainer *drainer, const struct frame *frame, bool is_named)
 {
     struct binary *binary = frame->binary;
-    u32 mode = frame->mode & ~IP_FRAME;
+    u32 mode = frame->mode;
     const char *name = !binary                                ? "[unknown]"
                        : drainer->drain->options->shows_paths ? binary->shown_path
                                                               : binary->shown_name;
@@ -174,22 +183,22 @@ static void pack_frame(struct drainer *drainer, const struct frame_query *query,
 {
     const struct frame *frame = &drainer->raw->frames.items[query->tag];
     struct named_frame *named = &drainer->named[query->tag];
-    bool is_ip = frame->mode & IP_FRAME;
-    struct place place = {origin, PLACE_ADDRESS, is_ip ? frame->offset : frame->address,
-                          .offset = frame->offset};
+    struct place place = {origin, PLACE_ADDRESS, frame->address, .offset = frame->offset};
     if (query->symbol != NO_SYMBOL)
         place = (struct place){origin, PLACE_SYMBOL, query->symbol, .offset = query->symbol_offset,
                                .start = frame->offset - query->symbol_offset};
-    named->packed_at = (u32)drainer->packed.length;
-    if (is_ip) {
-        named->is_hidden = !passes_filters(drainer, frame, &place);
-        place.line = named->source_count ? drainer->sources.items[named->first_source].line : 0;
-        add_place(drainer, place, drainer->drain->options->details);
-    } else {
-        named->parent = as_parent(drainer, &place);
+    size_t start = drainer->packed.length;
+    if (drainer->drain->options->chain_details)
         add_chain_places(drainer, place, named);
-    }
-    named->packed_size = (u32)drainer->packed.length - named->packed_at;
+    named->in_chain = (struct packed_chain){(u32)start, (u32)(drainer->packed.length - start),
+                                            as_parent(drainer, &place)};
+    if (!named->is_ip)
+        return;
+    named->is_hidden = !passes_filters(drainer, frame, &place);
+    place.value = place.kind == PLACE_ADDRESS ? frame->offset : place.value;
+    place.line = named->source_count ? drainer->sources.items[named->first_source].line : 0;
+    add_place(drainer, place, drainer->drain->options->details);
+    named->ip_size = (u8)(drainer->packed.length - start - named->in_chain.size);
 }
 
 static bool pack_frames(struct drainer *drainer)
@@ -198,8 +207,11 @@ static bool pack_frames(struct drainer *drainer)
     u32 origins[2]; // of the binary in hand, without and with a symbol
     vec_for_each (query, &drainer->queries) {
         const struct frame *frame = &frames[query->tag];
-        if (!previous || previous->binary != frame->binary ||
-            (previous->mode ^ frame->mode) & ~IP_FRAME)
+        if (vec_last(&drainer->queries) - query >= PREFETCH_DISTANCE) {
+            __builtin_prefetch(&frames[query[PREFETCH_DISTANCE].tag]);
+            __builtin_prefetch(&drainer->named[query[PREFETCH_DISTANCE].tag]);
+        }
+        if (!previous || previous->binary != frame->binary || previous->mode != frame->mode)
             origins[0] = origins[1] = NO_ID;
         previous = frame;
         bool is_named = query->symbol != NO_SYMBOL;
@@ -218,6 +230,8 @@ static bool name_frames(struct drainer *drainer)
         mem_alloc_array(drainer->context, MEMORY_TABLES, count, sizeof *drainer->named);
     if (!drainer->named || !vec_reserve(drainer->context, &drainer->queries, count))
         return false;
+    vec_for_each (stack, &drainer->raw->stacks)
+        drainer->named[stack->ip].is_ip = true;
     for (u32 i = 0; i < count; i++)
         drainer->queries.items[i] = frame_query_for(&drainer->raw->frames.items[i], i);
     queries_sort(drainer->queries.items, drainer->queries.count = count);
@@ -229,37 +243,52 @@ static bool name_frames(struct drainer *drainer)
     return !context_failed(drainer->context) && pack_frames(drainer);
 }
 
-// The `index`th frame of the chain, in the order of the report.
-static const struct named_frame *chain_frame(const struct drainer *drainer,
-                                             const struct raw_stack *stack, u32 index)
+static void append_packed(const struct drainer *drainer, u32 at, u32 size, struct text *text)
 {
-    u32 place = drainer->drain->options->starts_with_callers ? stack->count - 1 - index : 1 + index;
-    return &drainer->named[drainer->raw->frame_ids.items[stack->first + place]];
+    char *room = size ? text_reserve(text, size) : NULL; // `text` may be where the bytes are
+    if (room)
+        text_commit(text, mempcpy(room, drainer->packed.bytes + at, size));
 }
 
-static void append_packed(const struct drainer *drainer, const struct named_frame *frame,
-                          struct text *key)
+static bool pack_tails(struct drainer *drainer)
 {
-    text_append(key, drainer->packed.bytes + frame->packed_at, frame->packed_size);
+    const struct raw_stacks *raw = drainer->raw;
+    bool is_reversed = drainer->drain->options->starts_with_callers;
+    drainer->tails =
+        mem_alloc_array(drainer->context, MEMORY_TABLES, raw->tails.count, sizeof *drainer->tails);
+    for (size_t i = 0; drainer->tails && i < raw->tails.count; i++) {
+        const struct raw_tail *tail = &raw->tails.items[i];
+        struct packed_chain *packed = &drainer->tails[i];
+        packed->at = (u32)drainer->packed.length;
+        for (u32 j = 0; j < tail->count; j++) {
+            u32 id = raw->frame_ids.items[tail->first + (is_reversed ? tail->count - 1 - j : j)];
+            struct packed_chain frame = drainer->named[id].in_chain;
+            append_packed(drainer, frame.at, frame.size, &drainer->packed);
+            packed->parent = packed->parent ? packed->parent : frame.parent;
+        }
+        packed->size = (u32)drainer->packed.length - packed->at;
+    }
+    return !context_failed(drainer->context);
 }
 
 static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct text *key)
 {
     struct profile *profile = drainer->drain->profile;
     const struct profile_options *options = drainer->drain->options;
-    const struct named_frame *ip = &drainer->named[drainer->raw->frame_ids.items[stack->first]];
-    for (u32 i = 0; drainer->drain->parent && i + 1 < stack->count && !stack->circumstances.parent;
-         i++)
-        stack->circumstances.parent = chain_frame(drainer, stack, i)->parent;
+    const struct named_frame *ip = &drainer->named[stack->ip];
+    struct packed_chain leaf = stack->chain_has_ip ? ip->in_chain : (struct packed_chain){0};
+    struct packed_chain first = options->starts_with_callers ? drainer->tails[stack->tail] : leaf;
+    struct packed_chain second = options->starts_with_callers ? leaf : drainer->tails[stack->tail];
+    stack->circumstances.parent = first.parent ? first.parent : second.parent;
     if (ip->is_hidden || (options->requires_parent && !stack->circumstances.parent))
         return true;
 
     u8 head[LARGEST_PACKED_CIRCUMSTANCES];
     key->length = 0;
     text_append(key, head, (size_t)(pack_circumstances(head, &stack->circumstances) - head));
-    append_packed(drainer, ip, key);
-    for (u32 i = 0; options->chain_details && i + 1 < stack->count; i++)
-        append_packed(drainer, chain_frame(drainer, stack, i), key);
+    append_packed(drainer, ip->in_chain.at + ip->in_chain.size, ip->ip_size, key);
+    append_packed(drainer, first.at, first.size, key);
+    append_packed(drainer, second.at, second.size, key);
     u64 *values = context_failed(drainer->context)
                       ? NULL
                       : tally_values(profile->stacks, key->bytes, key->length);
@@ -292,14 +321,17 @@ bool raw_stacks_drain(struct raw_stacks *raw, const struct drain *drain)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .scratch = text_empty(context),
     };
-    id_table_free(context, &raw->stack_index);
-    id_table_free(context, &raw->frame_index);
+    raw_stacks_free_indexes(context, raw);
     bool is_fine = name_frames(&drainer);
     vec_free(context, &drainer.queries);
     vec_free(context, &drainer.sources);
     vec_free(context, &raw->frames);
+    is_fine = is_fine && pack_tails(&drainer);
+    vec_free(context, &raw->frame_ids);
+    vec_free(context, &raw->tails);
     for (size_t i = 0; is_fine && i < raw->stacks.count; i++)
         is_fine = add_stack(&drainer, &raw->stacks.items[i], &drainer.scratch);
+    mem_free(context, drainer.tails);
     mem_free(context, drainer.named);
     text_free(&drainer.packed);
     text_free(&drainer.scratch);

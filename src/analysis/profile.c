@@ -9,7 +9,7 @@
 #define DRAINS_BEFORE_INDEXES 4
 #define PREFETCH_DISTANCE 8
 
-// A sample's circumstances, in the shape of a frame so that they are hashed with its frames.
+// What sets a sample apart besides its frames. It has no padding, since it is hashed as bytes.
 struct sample_head {
     const struct thread *thread;
     u64 comm_hash, time;
@@ -17,15 +17,16 @@ struct sample_head {
     s32 cpu;
 };
 
-_Static_assert(sizeof(struct sample_head) <= sizeof(struct frame),
-               "a head takes one frame's place");
-
 struct hashed_sample {
-    struct fingerprint fingerprint;
+    struct sample_head head;
+    struct found_stack found; // only if it is shown
     u64 period;
-    u32 event, view;
-    u32 first, count; // its head and frames; none if the filters on tasks reject it
+    u32 view;
+    bool is_shown; // it passes the filters on tasks
 };
+
+_Static_assert(offsetof(struct hashed_sample, found.ip) == sizeof(struct sample_head),
+               "they are hashed together");
 
 struct collector_worker {
     frame_vec frames;
@@ -63,25 +64,42 @@ static struct sample_head head_of(const struct collector *collector,
     };
 }
 
-static ALWAYS_INLINE bool add_frames(const struct collector *collector,
+static ALWAYS_INLINE bool find_stack(const struct collector *collector,
                                      struct collector_worker *state, struct worker *worker,
-                                     const struct batch_item *item, const struct sample *sample)
+                                     const struct batch_item *item, const struct sample *sample,
+                                     struct found_stack *found)
 {
     frame_vec *frames = &state->frames;
-    if (!vec_reserve(collector->profile->context, frames, 2))
-        return false;
-    struct sample_head head = head_of(collector, state, worker, item, &sample->stamp);
-    frames->items[frames->count] = (struct frame){0};
-    memcpy(&frames->items[frames->count++], &head, sizeof head);
-    struct frame *ip = &frames->items[frames->count++];
+    struct frame *ip = &found->ip;
     *ip = walker_frame(&worker->walker, sample->ip, sample_mode(sample), false);
     if (ip->mode == MODE_KERNEL && ip->binary && ip->binary->identity.kind == BINARY_KERNEL)
         state->kernel = ip->binary;
-    ip->mode |= IP_FRAME;
-    ip->address = 0; // so that it is one frame in every process
-    return !collector->walks_chains || !event_has_chains(item->layout) ||
-           walker_add_chain(&worker->walker, sample, batch_deferred_chain(&worker->batch, item),
-                            frames);
+    size_t start = frames->count;
+    if (collector->walks_chains && event_has_chains(item->layout) &&
+        !walker_add_chain(&worker->walker, sample, batch_deferred_chain(&worker->batch, item),
+                          frames))
+        return false;
+    found->chain_has_ip =
+        frames->count > start && memcmp(&frames->items[start], ip, sizeof *ip) == 0;
+    if (!found->chain_has_ip)
+        ip->address = 0; // so that it is one frame in every process
+    found->tail_first = (u32)start + found->chain_has_ip;
+    found->tail_count = (u32)frames->count - found->tail_first;
+    return true;
+}
+
+static void hash_sample(const frame_vec *frames, struct hashed_sample *sample)
+{
+    struct found_stack *found = &sample->found;
+    found->tail_fingerprint = found->tail_count
+                                  ? fingerprint_bytes(&frames->items[found->tail_first],
+                                                      found->tail_count * sizeof(struct frame), 0)
+                                  : (struct fingerprint){0};
+    // The head and the ip lie side by side.
+    found->fingerprint =
+        fingerprint_bytes(sample, sizeof sample->head + sizeof found->ip, found->chain_has_ip);
+    found->fingerprint.low ^= found->tail_fingerprint.low;
+    found->fingerprint.high ^= found->tail_fingerprint.high;
 }
 
 static bool hash_samples(const struct collector *collector, struct collector_worker *state,
@@ -105,25 +123,22 @@ static bool hash_samples(const struct collector *collector, struct collector_wor
             !filter_passes_moment(filter, &sample.stamp))
             continue;
         struct hashed_sample *hashed = &state->samples.items[state->samples.count++];
-        *hashed = (struct hashed_sample){.period = sample.period,
-                                         .event = item->event->index,
-                                         .view = item->view,
-                                         .first = (u32)state->frames.count};
-        if (!filter_passes_task(filter, &sample.stamp, worker->walker.view->name))
-            continue;
-        if (!add_frames(collector, state, worker, item, &sample))
+        hashed->head = head_of(collector, state, worker, item, &sample.stamp);
+        hashed->period = sample.period;
+        hashed->view = item->view;
+        hashed->is_shown = filter_passes_task(filter, &sample.stamp, worker->walker.view->name);
+        if (hashed->is_shown &&
+            !find_stack(collector, state, worker, item, &sample, &hashed->found))
             return false;
-        hashed->count = (u32)state->frames.count - hashed->first;
     }
     vec_for_each (hashed, &state->samples)
-        if (hashed->count)
-            hashed->fingerprint = fingerprint_bytes(&state->frames.items[hashed->first],
-                                                    hashed->count * sizeof(struct frame), 0);
+        if (hashed->is_shown)
+            hash_sample(&state->frames, hashed);
     return true;
 }
 
 static struct raw_stack *add_stack(struct collector *collector, const struct hashed_sample *sample,
-                                   const struct frame *frames, const struct task_view *view)
+                                   const frame_vec *frames, const struct task_view *view)
 {
     struct profile *profile = collector->profile;
     if (raw_stacks_size(&collector->raw) > collector->capacity) {
@@ -132,12 +147,11 @@ static struct raw_stack *add_stack(struct collector *collector, const struct has
         if (!raw_stacks_drain(&collector->raw, &collector->drain))
             return NULL;
     }
-    struct raw_stack *stack = raw_stacks_add(profile->context, &collector->raw, sample->fingerprint,
-                                             frames + 1, sample->count - 1);
+    struct raw_stack *stack =
+        raw_stacks_add(profile->context, &collector->raw, &sample->found, frames);
     if (!stack)
         return NULL;
-    struct sample_head head;
-    memcpy(&head, frames, sizeof head);
+    struct sample_head head = sample->head;
     stack->circumstances = (struct circumstances){
         .event = head.event, .cpu = head.cpu, .time = head.time, .thread = head.thread};
     if (collector->options->details & DETAIL_COMM)
@@ -162,17 +176,17 @@ static void count_samples(struct collector *collector, const struct collector_wo
     struct profile *profile = collector->profile;
     for (size_t i = 0; i < state->samples.count; i++) {
         const struct hashed_sample *sample = &state->samples.items[i];
-        if (i + PREFETCH_DISTANCE < state->samples.count)
+        if (i + PREFETCH_DISTANCE < state->samples.count && sample[PREFETCH_DISTANCE].is_shown)
             id_table_prefetch(&collector->raw.stack_index,
-                              (u32)sample[PREFETCH_DISTANCE].fingerprint.low);
-        if (!cover_events(profile, (size_t)sample->event + 1))
+                              (u32)sample[PREFETCH_DISTANCE].found.fingerprint.low);
+        if (!cover_events(profile, (size_t)sample->head.event + 1))
             return;
-        profile->totals.items[sample->event].all.period += sample->period;
-        profile->totals.items[sample->event].all.count++;
-        if (!sample->count)
+        profile->totals.items[sample->head.event].all.period += sample->period;
+        profile->totals.items[sample->head.event].all.count++;
+        if (!sample->is_shown)
             continue;
-        struct raw_stack *stack = raw_stacks_find(&collector->raw, sample->fingerprint);
-        if (!stack && !(stack = add_stack(collector, sample, &state->frames.items[sample->first],
+        struct raw_stack *stack = raw_stacks_find(&collector->raw, sample->found.fingerprint);
+        if (!stack && !(stack = add_stack(collector, sample, &state->frames,
                                           &batch->views.items[sample->view])))
             return;
         stack->sums.period += sample->period;

@@ -24,16 +24,11 @@ static u32 add_frame(struct context *context, struct raw_stacks *raw, const stru
     return id;
 }
 
-struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw,
-                                 struct fingerprint fingerprint, const struct frame *frames,
-                                 size_t count)
+static bool add_frame_ids(struct context *context, struct raw_stacks *raw,
+                          const struct frame *frames, size_t count)
 {
-    raw->stacks.kind = raw->stack_index.kind = raw->frames.kind = raw->frame_index.kind =
-        raw->frame_ids.kind = MEMORY_TABLES;
-    struct raw_stack stack = {
-        .fingerprint = fingerprint, .first = (u32)raw->frame_ids.count, .count = (u32)count};
     if (!vec_reserve(context, &raw->frame_ids, count))
-        return NULL;
+        return false;
     // Going over the frames three times lets their cache misses overlap.
     u32 *ids = raw->frame_ids.items + raw->frame_ids.count;
     for (size_t i = 0; i < count; i++)
@@ -45,25 +40,65 @@ struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw
     }
     for (size_t i = 0; i < count; i++)
         if ((ids[i] = add_frame(context, raw, &frames[i], ids[i])) == NO_ID)
-            return NULL;
+            return false;
     raw->frame_ids.count += count;
-    if (!vec_push(context, &raw->stacks, stack) ||
-        !id_table_add(context, &raw->stack_index, (u32)fingerprint.low, (u32)raw->stacks.count - 1))
+    return true;
+}
+
+static u32 add_tail(struct context *context, struct raw_stacks *raw,
+                    const struct found_stack *found, const frame_vec *frames)
+{
+    struct raw_tail tail = {found->tail_fingerprint, (u32)raw->frame_ids.count, found->tail_count};
+    id_table_for_each_match (id, &raw->tail_index, tail.fingerprint.low)
+        if (fingerprint_equal(raw->tails.items[id].fingerprint, tail.fingerprint))
+            return id;
+    u32 id = (u32)raw->tails.count;
+    bool is_added = (!tail.count ||
+                     add_frame_ids(context, raw, frames->items + found->tail_first, tail.count)) &&
+                    vec_push(context, &raw->tails, tail) &&
+                    id_table_add(context, &raw->tail_index, (u32)tail.fingerprint.low, id);
+    return is_added ? id : NO_ID;
+}
+
+struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw,
+                                 const struct found_stack *found, const frame_vec *frames)
+{
+    raw->stacks.kind = raw->tails.kind = raw->frames.kind = raw->frame_ids.kind = MEMORY_TABLES;
+    raw->stack_index.kind = raw->tail_index.kind = raw->frame_index.kind = MEMORY_TABLES;
+    u32 ip_hash = hash_frame(&found->ip);
+    id_table_prefetch(&raw->frame_index, ip_hash);
+    u32 tail = add_tail(context, raw, found, frames),
+        ip = add_frame(context, raw, &found->ip, ip_hash);
+    struct raw_stack stack = {.fingerprint = found->fingerprint,
+                              .ip = ip,
+                              .tail = tail,
+                              .chain_has_ip = found->chain_has_ip};
+    if (tail == NO_ID || ip == NO_ID || !vec_push(context, &raw->stacks, stack) ||
+        !id_table_add(context, &raw->stack_index, (u32)stack.fingerprint.low,
+                      (u32)raw->stacks.count - 1))
         return NULL;
     return vec_last(&raw->stacks);
 }
 
 size_t raw_stacks_size(const struct raw_stacks *raw)
 {
-    return vec_bytes(&raw->stacks) + id_table_bytes(&raw->stack_index) + vec_bytes(&raw->frames) +
-           vec_bytes(&raw->frame_ids) + raw->frames.count * NAMING_BYTES_PER_FRAME;
+    return vec_bytes(&raw->stacks) + vec_bytes(&raw->tails) + vec_bytes(&raw->frames) +
+           vec_bytes(&raw->frame_ids) + raw->frames.count * NAMING_BYTES_PER_FRAME +
+           id_table_bytes(&raw->stack_index);
+}
+
+void raw_stacks_free_indexes(struct context *context, struct raw_stacks *raw)
+{
+    id_table_free(context, &raw->stack_index);
+    id_table_free(context, &raw->tail_index);
+    id_table_free(context, &raw->frame_index);
 }
 
 void raw_stacks_free(struct context *context, struct raw_stacks *raw)
 {
+    raw_stacks_free_indexes(context, raw);
     vec_free(context, &raw->stacks);
-    id_table_free(context, &raw->stack_index);
+    vec_free(context, &raw->tails);
     vec_free(context, &raw->frames);
-    id_table_free(context, &raw->frame_index);
     vec_free(context, &raw->frame_ids);
 }

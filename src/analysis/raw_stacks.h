@@ -6,22 +6,36 @@
 
 #include <regex.h>
 
-// Marks a sample's own frame, in `mode`. Its place is chosen by other rules than a chain's.
-#define IP_FRAME 0x100
+// A call chain, less its first frame if that is the ip. Stacks that differ only in the instruction
+// that was sampled share one.
+struct raw_tail {
+    struct fingerprint fingerprint;
+    u32 first, count; // in `frame_ids`, from the inside
+};
 
 struct raw_stack {
     struct fingerprint fingerprint;
     struct sums sums;
     struct circumstances circumstances; // `comm` is NO_ID while the thread has no name
-    u32 first, count;                   // in `frame_ids`: the ip, then the chain from the inside
+    u32 ip;                             // a frame
+    u32 tail : 31;
+    u32 chain_has_ip : 1;
+};
+
+// A stack as a worker finds it.
+struct found_stack {
+    struct frame ip;
+    struct fingerprint fingerprint, tail_fingerprint;
+    u32 tail_first, tail_count; // among the worker's frames
+    bool chain_has_ip;
 };
 
 // The zeroed value is empty.
 struct raw_stacks {
     VEC(struct raw_stack) stacks;
-    struct id_table stack_index;
+    VEC(struct raw_tail) tails;
     frame_vec frames;
-    struct id_table frame_index;
+    struct id_table stack_index, tail_index, frame_index;
     VEC(u32) frame_ids;
 };
 
@@ -31,8 +45,7 @@ static inline struct raw_stack *raw_stacks_find(const struct raw_stacks *raw,
 {
     id_table_for_each_match (id, &raw->stack_index, fingerprint.low) {
         struct raw_stack *stack = &raw->stacks.items[id];
-        if (stack->fingerprint.low == fingerprint.low &&
-            stack->fingerprint.high == fingerprint.high)
+        if (fingerprint_equal(stack->fingerprint, fingerprint))
             return stack;
     }
     return NULL;
@@ -40,12 +53,13 @@ static inline struct raw_stack *raw_stacks_find(const struct raw_stacks *raw,
 
 // Null if the context failed.
 struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw,
-                                 struct fingerprint fingerprint, const struct frame *frames,
-                                 size_t count);
+                                 const struct found_stack *found, const frame_vec *frames);
 
 // What the table holds, and what naming its frames will take.
 size_t raw_stacks_size(const struct raw_stacks *raw);
 
+// After this, nothing more can be added.
+void raw_stacks_free_indexes(struct context *context, struct raw_stacks *raw);
 void raw_stacks_free(struct context *context, struct raw_stacks *raw);
 
 struct drain {

@@ -75,13 +75,15 @@ static void advise(void *memory, size_t size)
         madvise(memory, size, MADV_HUGEPAGE);
 }
 
-static void *map_memory(struct budget *budget, size_t size)
+// Memory that is about to be filled is cheaper to fault in all at once.
+static void *map_memory(struct budget *budget, size_t size, bool will_be_filled)
 {
     if (!charge(budget, size))
         return NULL;
     void *memory =
         USE_MALLOC ? calloc(1, size)
-                   : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                   : mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | (will_be_filled ? MAP_POPULATE : 0), -1, 0);
     if (!memory || memory == MAP_FAILED) {
         budget->used -= size;
         return NULL;
@@ -121,7 +123,7 @@ static struct block *take_small(struct budget *budget, size_t size)
     unsigned size_class = class_of(size);
     struct slab *slab = budget->open_slabs[size_class];
     if (!slab) {
-        if (!(slab = map_memory(budget, SLAB_SIZE)))
+        if (!(slab = map_memory(budget, SLAB_SIZE, false)))
             return NULL;
         *slab = (struct slab){.fresh_offset = sizeof *slab, .size_class = size_class};
         open_slab(budget, slab);
@@ -219,7 +221,10 @@ static struct block *take_block(struct budget *budget, enum memory_kind kind, si
     if (!USE_MALLOC && size <= LARGEST_SMALL) {
         block = take_small(budget, size);
     } else if (!(block = take_spare(budget, size))) {
-        block = map_memory(budget, mapped_size(size));
+        block =
+            map_memory(budget, mapped_size(size),
+                       size < HUGE_PAGES_FROM && (kind == MEMORY_TABLES || kind == MEMORY_SPOOLS ||
+                                                  kind == MEMORY_SYMBOLS));
         *is_zero = true;
     }
     if (block) {

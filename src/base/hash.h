@@ -12,6 +12,11 @@ struct fingerprint {
 
 struct fingerprint fingerprint_bytes(const void *bytes, size_t size, u64 seed);
 
+static inline bool fingerprint_equal(struct fingerprint a, struct fingerprint b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
 static inline u64 hash_text(const char *text)
 {
     return hash_bytes(text, strlen(text), 0);
