@@ -210,7 +210,7 @@ static bool store(struct match match, const char *value, struct option_error *er
     case OPTION_KIND_LIST:
         return append_word(match.target, value, error);
     case OPTION_KIND_UNSIGNED:
-        return store_unsigned(match, value, error);
+        return store_unsigned(match, value ? value : "", error);
     case OPTION_KIND_CALLBACK:
         return match.row->parse(match.target, value, error);
     }

@@ -147,8 +147,10 @@ bool binary_set_list(struct binary_set *set, const char *path, struct build_id b
     set->listed_ids.count = set->listed_paths.strings.count;
     for (struct binary *binary; (binary = find_unidentified(set, path));) {
         binary->successor_since = since;
-        if (!(binary->successor = binary_set_get(set, binary->identity)))
+        struct binary *successor = binary_set_get(set, binary->identity);
+        if (!successor)
             return false;
+        binary->successor = successor;
     }
     return true;
 }

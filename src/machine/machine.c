@@ -48,8 +48,10 @@ static bool insert_map(struct machine *machine, struct maps **maps, struct map m
     if (context_failed(machine->context) ||
         !(map.binary = binary_set_get(&machine->binaries, identity)))
         return false;
-    if (identity.kind == BINARY_KERNEL)
-        binary_keep(machine->kernel = map.binary);
+    if (identity.kind == BINARY_KERNEL) {
+        binary_keep(map.binary);
+        machine->kernel = map.binary;
+    }
     bool is_inserted = maps_insert(&machine->pool, maps, map);
     binary_release(map.binary);
     return is_inserted;

@@ -32,7 +32,7 @@ const char *feature_string(const struct recording *recording, enum feature featu
 {
     struct cursor body = feature_load(recording, feature, buffer);
     struct record_text text = feature_read_text(&body);
-    if (text.length)
+    if (buffer->bytes && text.length)
         memmove(buffer->bytes, text.bytes, text.length);
     buffer->length = text.length;
     return text_string(buffer);
