@@ -15,12 +15,14 @@ import pytest
 import zstandard
 
 import test_go as go
+import test_doctor as doctor
+import test_identity as identity
 import test_jit as jit
 import test_tracepoints as tracepoints
 import test_unwind_stacks as unwinding
 from builder import Context, Elf, Event, Read, Record, Sample
-from programs import (APP_BASE, COPY_PAGE, KERNEL_BASE, LEAF, LIBRARY_BASE, MAIN, NAMELESS, WORK,
-                      app_elf, profile, running, user_chain, with_chains, write_kallsyms)
+from programs import (APP_BASE, APP_ID, COPY_PAGE, KERNEL_BASE, LEAF, LIBRARY_BASE, MAIN, NAMELESS,
+                      WORK, app_elf, profile, running, user_chain, with_chains, write_kallsyms)
 
 pytestmark = pytest.mark.unlike_perf
 
@@ -68,6 +70,18 @@ def assorted_binaries(folder):
     for address in (MAIN, APP_BASE + 0x2000, APP_BASE + 0x2100, APP_BASE + 0x6010, 0x501010,
                     0x601010, LIBRARY_BASE + 8):
         recording.sample(address, pid, chain=user_chain(address, MAIN))
+    return recording
+
+
+def scattered_files(folder):
+    """A program and a compressed module that only --symbol-dir finds, and rival inodes."""
+    app_elf().write(folder / "store/deep/renamed")
+    (folder / "store/mod.ko.gz").write_bytes(gzip.compress(identity.module_bytes()))
+    recording = identity.redeployed("/gone/rival", dict(inode=7), dict(inode=8))
+    recording.mmap(300, APP_BASE, 0x10000, "/gone/app (deleted)", build_id=APP_ID)
+    recording.sample(LEAF, 300)
+    recording.module(identity.MODULE_BASE, 0x4000, "[mod]", build_id=identity.MODULE_ID)
+    recording.sample(identity.MODULE_BASE + 0x18)
     return recording
 
 
@@ -184,6 +198,10 @@ CASES = [
     case("report-threads", "report --jobs 2", eventful, "bpf_prog"),
     case("report-spills", "report --jobs 2 --max-memory 5M -g folded,0", crowded, "function_999",
          stride=293),
+    case("symbol-dir", "report --symbol-dir store", scattered_files, "probe"),
+    case("doctor", "doctor", doctor.ailing, "other-build"),
+    case("doctor-json", "doctor --json --jobs 2", assorted_binaries, '"missing"'),
+    case("doctor-dumps", "doctor", with_eh_frame, "100% are complete"),
     case("script-flat", "script", flat, "helper"),
     case("side-records", f"script --header {SIDE_RECORDS}", eventful, "PERF_RECORD_EXIT"),
     case("script-binaries", "script", assorted_binaries, "new+0x8"),

@@ -21,7 +21,7 @@ from toolchain import functions, map_code, run_tool
 
 pytestmark = pytest.mark.unlike_perf
 
-OTHER_ID = b"\xee" * 20
+OTHER_ID, MODULE_ID = b"\xee" * 20, b"\xdd" * 20
 MODULE_BASE = 0xffffffffc0000000
 HUGE = 2 << 20
 FS_IOC_GETVERSION = 0x80087601
@@ -357,7 +357,7 @@ def test_text_remapped_before_the_recording_began(perflite, tmp_path):
 
 
 def module_bytes():
-    image = bytearray(Elf(build_id=APP_ID, text=0).function("probe", 0x10, 0x10).to_bytes())
+    image = bytearray(Elf(build_id=MODULE_ID, text=0).function("probe", 0x10, 0x10).to_bytes())
     image[16] = 1  # relocatable
     return bytes(image)
 
@@ -370,7 +370,8 @@ def test_compressed_module(perflite, tmp_path, suffix, compress, place):
     path.write_bytes(compress(module_bytes()))
     recording = Recording()
     recording.kernel(KERNEL_BASE, 0x100000)
-    recording.module(MODULE_BASE, 0x4000, path if place == "path" else "[my_mod]", build_id=APP_ID)
+    recording.module(MODULE_BASE, 0x4000, path if place == "path" else "[my_mod]",
+                     build_id=MODULE_ID)
     recording.sample(MODULE_BASE + 0x18)
     options = ["--symbol-dir", "."] if place == "symbol-dir" else []
     assert perflite.rows(recording, "-s", "dso,sym", *options) == ["100.00% [my_mod] [k] probe"]

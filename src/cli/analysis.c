@@ -39,13 +39,17 @@ const struct option_row filter_option_rows[] = {
     {0},
 };
 
-const struct option_row naming_option_rows[] = {
+const struct option_row search_option_rows[] = {
     {"symfs", 0, "DIR", "Look for files under this directory", STRING(search.symfs)},
     {"symbol-dir", 0, "DIR",
      "Also search this tree for the recorded files, under any name; may be repeated",
      OPTION_LIST(struct analysis_settings, symbol_dirs)},
     {"kallsyms", 0, "FILE", "The recorded kernel's kallsyms", STRING(search.kallsyms)},
     {"vmlinux", 'k', "FILE", "The recorded kernel's vmlinux", STRING(search.vmlinux)},
+    {0},
+};
+
+const struct option_row naming_option_rows[] = {
     {"demangle", 0, NULL, "Demangle C++ and Rust names (default; --no-demangle)",
      BOOLEAN(demangles)},
     {"verbose", 'v', NULL, "Show C++ parameters; in a report, also paths and addresses",

@@ -22,7 +22,8 @@ struct analysis_settings {
     }
 
 // Their struct is analysis_settings.
-extern const struct option_row input_option_rows[], filter_option_rows[], naming_option_rows[];
+extern const struct option_row input_option_rows[], filter_option_rows[], search_option_rows[],
+    naming_option_rows[];
 
 struct analysis {
     struct recording *recording;

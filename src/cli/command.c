@@ -6,7 +6,7 @@
 #include <assert.h>
 
 const struct command *const commands[] = {
-    &report_command, &script_command, &help_command, &version_command, NULL,
+    &report_command, &script_command, &doctor_command, &help_command, &version_command, NULL,
 };
 
 const struct command *command_find(const char *name)

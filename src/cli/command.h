@@ -29,7 +29,8 @@ struct command {
     void (*run)(struct session *session, void *settings);
 };
 
-extern const struct command report_command, script_command, help_command, version_command;
+extern const struct command report_command, script_command, doctor_command, help_command,
+    version_command;
 
 // In the order of the help; ends with null.
 extern const struct command *const commands[];

@@ -2,6 +2,7 @@ cli_sources = files(
   'analysis.c',
   'cli.c',
   'command.c',
+  'doctor.c',
   'global_options.c',
   'help.c',
   'messages.c',

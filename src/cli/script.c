@@ -81,6 +81,7 @@ const struct command script_command = {
             {"Input", input_option_rows, offsetof(struct settings, analysis)},
             {"What to show", rows, 0},
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
+            {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
             {0},
         },

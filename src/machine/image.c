@@ -138,6 +138,16 @@ bool image_find_sources(struct image *image, const u64 *addresses, size_t count,
     return go_table_lookup(image->go_table, addresses, count, wanted, visit, argument);
 }
 
+bool image_is_stripped(struct image *image)
+{
+    image_symbols(image);
+    pthread_mutex_lock(&image->lock);
+    bool is_stripped =
+        image->files.code && !image->files.symbols && !image->embedded && !image->go_table;
+    pthread_mutex_unlock(&image->lock);
+    return is_stripped;
+}
+
 bool image_link_address(const struct image *image, u64 offset, u64 *address)
 {
     *address = offset + image->bias;

@@ -62,5 +62,8 @@ MUST_CHECK bool image_find_sources(struct image *image, const u64 *addresses, si
                                    enum debug_wanted wanted, debug_info_visitor *visit,
                                    void *argument);
 
+// Whether it has a file whose only symbols are those that it exports.
+bool image_is_stripped(struct image *image);
+
 // The link-time address of an offset in the binary. False if it is not loaded.
 bool image_link_address(const struct image *image, u64 offset, u64 *address);

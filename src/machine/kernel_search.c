@@ -207,7 +207,9 @@ static struct image *give_up(struct locator *locator, struct binary *kernel, enu
     kernel->trouble.kind = kind;
     if (kind == TROUBLE_OTHER_KERNEL || kind == TROUBLE_OTHER_VMLINUX)
         kernel->trouble.wanted = kernel->identity.build_id;
-    trouble_warn(locator->context, &kernel->trouble, path);
+    pthread_mutex_lock(&locator->lock);
+    missing_files_add(locator->context, &locator->missing, path, kernel->trouble);
+    pthread_mutex_unlock(&locator->lock);
     return borrow_table(locator, NULL, 0);
 }
 

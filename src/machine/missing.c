@@ -25,7 +25,6 @@ void missing_files_add(struct context *context, struct missing_files *missing, c
         missing->troubles.items[id] = trouble;
 }
 
-// A file that is there and wrong is more of a surprise than one that is absent.
 static bool goes_before(const struct missing_files *missing, u16 a, u16 b)
 {
     enum trouble_kind kind = missing->troubles.items[a].kind;

@@ -61,12 +61,12 @@ static const struct wording wordings[] = {
     [TROUBLE_OTHER_VMLINUX] = {"other-vmlinux", "it has no symbols, or is not the recorded build",
                                "give the recorded kernel's --vmlinux or --kallsyms",
                                "perflite report -i %r --vmlinux FILE"},
-    [TROUBLE_KERNEL_HIDDEN] = {"kernel-hidden",
-                               "kptr_restrict or perf_event_paranoid hides the addresses in "
-                               "kallsyms",
-                               "run as root, or set kernel.kptr_restrict to 0 and "
-                               "kernel.perf_event_paranoid to 1",
-                               UNHIDE_COMMAND},
+    [TROUBLE_KERNEL_HIDDEN] =
+        {"kernel-hidden",
+         "the addresses in kallsyms are hidden by kptr_restrict or perf_event_paranoid",
+         "run as root, or set kernel.kptr_restrict to 0 and "
+         "kernel.perf_event_paranoid to 1",
+         UNHIDE_COMMAND},
     [TROUBLE_KERNEL_UNPLACED] = {"kernel-unplaced",
                                  "the recording does not say where the kernel was loaded, which "
                                  "kptr_restrict hides",
@@ -77,6 +77,11 @@ static const struct wording wordings[] = {
                           "that holds its debug file with --symbol-dir",
                           SEARCH_COMMAND},
     [TROUBLE_NO_SYMBOL] = {"no-symbol", "no symbol covers these addresses", "", ""},
+    [TROUBLE_UNLISTED] = {"unlisted",
+                          "the runtime's perf map or jitdump does not name this generated code, or "
+                          "cannot be relied on for it",
+                          "have the runtime write a jitdump, and record on the same clock",
+                          "perf record -k mono ... node --perf-prof ..."},
     [TROUBLE_NO_FILE] = {"no-file", "no file holds this code", "", ""},
     [TROUBLE_UNMAPPED] = {"unmapped", "the recording has no mapping for these addresses", "", ""},
 };

@@ -5,8 +5,13 @@
 #include "base/build_id.h"
 #include "base/text.h"
 
+// Where there are too many to warn of, the earlier kinds are the ones named.
 enum trouble_kind {
     TROUBLE_NONE,
+    TROUBLE_OTHER_KERNEL,
+    TROUBLE_OTHER_VMLINUX,
+    TROUBLE_KERNEL_HIDDEN,
+    TROUBLE_KERNEL_UNPLACED,
     TROUBLE_OTHER_BUILD,
     TROUBLE_OTHER_FILE,
     TROUBLE_REPLACED,
@@ -17,16 +22,14 @@ enum trouble_kind {
     TROUBLE_DAMAGED,
     TROUBLE_NO_PERF_MAP,
     TROUBLE_NO_VDSO,
-    TROUBLE_OTHER_KERNEL,
-    TROUBLE_OTHER_VMLINUX,
-    TROUBLE_KERNEL_HIDDEN,
-    TROUBLE_KERNEL_UNPLACED,
     // These are found in healthy recordings too, so they draw no warning.
     TROUBLE_FIRST_HARMLESS,
     TROUBLE_STRIPPED = TROUBLE_FIRST_HARMLESS,
     TROUBLE_NO_SYMBOL,
+    TROUBLE_UNLISTED,
     TROUBLE_NO_FILE,
     TROUBLE_UNMAPPED,
+    TROUBLE_KINDS,
 };
 
 struct trouble {

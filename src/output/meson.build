@@ -1,5 +1,7 @@
 sources += files(
   'data_source.c',
+  'doctor_json.c',
+  'doctor_text.c',
   'graph_text.c',
   'header.c',
   'header_bpf.c',

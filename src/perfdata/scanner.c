@@ -266,13 +266,14 @@ static bool handle_synthetic(struct scanner *scanner, struct scanned *scanned)
 
 static void report_early_end(struct scanner *scanner, enum step step)
 {
-    const struct recording *recording = scanner->recording;
+    struct recording *recording = scanner->recording;
     const struct lane *stored = &scanner->current->stored, *expanded = &scanner->current->expanded;
     size_t part = (size_t)(scanner->current - scanner->parts);
     const char *name = part ? recording->parts.items[part - 1]->path : recording->name;
     u64 end = MIN(stored->end, stored->source->size);
     bool has_leftover =
         stored->offset < end || (expanded->source && expanded->offset < expanded->source->size);
+    recording->has_unread_tail |= step == STEP_DAMAGED || has_leftover;
     if (step == STEP_DAMAGED)
         context_warn(recording->context,
                      "%s: the record at byte %" PRIu64 " is damaged; the records after it are lost",

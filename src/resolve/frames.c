@@ -131,6 +131,7 @@ static bool add_unwound(struct walker *walker, const struct sample *sample,
     if (context_failed(walker->context) || !vec_reserve(walker->context, frames, result.count))
         return false;
     count_dump(&walker->totals, extras->user_stack_capacity, result);
+    walker->last_end = result.end;
     // perf shows an unwound caller by an address inside its call instruction.
     for (u32 i = 0; i < result.count; i++) {
         const struct unwind_frame *frame = &walker->unwound.items[i];
@@ -225,16 +226,23 @@ void walk_totals_add(struct walk_totals *sum, const struct walk_totals *totals)
     sum->largest_need = MAX(sum->largest_need, totals->largest_need);
 }
 
+u64 walk_totals_advised_dump(const struct walk_totals *totals)
+{
+    u64 wanted = MAX(2 * totals->largest_dump, MIN(totals->largest_need, (u64)LARGEST_DUMP) + 4096);
+    return totals->largest_dump < LARGEST_DUMP - 1024
+               ? MIN(round_up(wanted, 4096), (u64)LARGEST_DUMP)
+               : 0;
+}
+
 void walk_totals_warn(struct context *context, const char *name, const struct walk_totals *totals)
 {
     // A few are cut in any recording, such as while the dynamic loader runs.
     if (totals->cut_dumps * 100 <= totals->dumps)
         return;
-    u64 wanted = MAX(2 * totals->largest_dump, MIN(totals->largest_need, (u64)LARGEST_DUMP) + 4096);
+    u64 size = walk_totals_advised_dump(totals);
     SCOPED_TEXT advice = text_empty(context);
-    if (totals->largest_dump < LARGEST_DUMP - 1024)
-        text_format(&advice, "record with --call-graph dwarf,%" PRIu64,
-                    MIN(round_up(wanted, 4096), (u64)LARGEST_DUMP));
+    if (size)
+        text_format(&advice, "record with --call-graph dwarf,%" PRIu64, size);
     else
         text_add(&advice, "no dump can be larger, so record with --call-graph fp");
     context_warn(context,

@@ -46,6 +46,7 @@ struct walker {
     struct recent_map recent[2];  // in user and in kernel mode
     struct recent_places *places; // in generated code
     struct unwinder *unwinder;
+    enum unwind_end last_end; // of the dump that `totals` counted last
     VEC(struct unwind_frame) unwound;
 };
 
@@ -115,6 +116,8 @@ static inline bool event_has_chains(const struct event *event)
 MUST_CHECK bool walker_add_chain(struct walker *walker, const struct sample *sample,
                                  struct cursor deferred_chain, frame_vec *frames);
 
+// A size of dump that would cut fewer stacks; 0 if none can be larger.
+u64 walk_totals_advised_dump(const struct walk_totals *totals);
 // Warns if many stacks were cut short by the size of their dumps.
 void walk_totals_warn(struct context *context, const char *name, const struct walk_totals *totals);
 void walk_totals_add(struct walk_totals *sum, const struct walk_totals *totals);

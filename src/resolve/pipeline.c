@@ -150,7 +150,8 @@ bool pipeline_run(struct recording *recording, struct machine *machine,
     if (!context_failed(context)) {
         struct sequencer_totals seen =
             sequencer_finish(pipeline.sequencer, pipeline.walked.malformed_samples);
-        walk_totals_warn(context, recording->name, &pipeline.walked);
+        if (!sequencing.judges_quality)
+            walk_totals_warn(context, recording->name, &pipeline.walked);
         if (totals)
             *totals = seen;
     }

@@ -369,6 +369,8 @@ struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malfor
     warn_of(sequencer, sequencer->of_guests, "samples of virtual machines were skipped");
     warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
             "pieces of hardware trace were not decoded (--no-itrace silences this)");
+    if (sequencer->options.judges_quality)
+        return *totals;
     if (sequencer->has_unplaced_kernel)
         trouble_warn(sequencer->context, &(struct trouble){TROUBLE_KERNEL_UNPLACED}, "the kernel");
     // The recorder's closing totals repeat what the kernel reported along the way.

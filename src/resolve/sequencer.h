@@ -12,6 +12,7 @@ struct sequencer_options {
     bool shows_rounds;
     bool keeps_threads, keeps_unnamed_threads; // see task_view
     bool ignores_traces;
+    bool judges_quality; // the consumer tells of losses and cut stacks, so they draw no warning
 };
 
 struct sequencer_totals {

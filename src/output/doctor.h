@@ -1,0 +1,9 @@
+// A checkup as text for people, and as JSON. Each reads the checkup's binaries, so only one can be
+// used.
+#pragma once
+
+#include "analysis/problems.h"
+#include "base/output.h"
+
+void doctor_write_text(struct checkup *checkup, struct problems *problems, struct output *output);
+void doctor_write_json(struct checkup *checkup, struct problems *problems, struct output *output);
