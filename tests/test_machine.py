@@ -156,6 +156,17 @@ def test_guest_samples_are_hidden(perflite, app):
     assert perflite.symbols(recording) == ["main"]
 
 
+@pytest.mark.parametrize("has_guest, symbol", [(False, "leaf"), (True, UNKNOWN)])
+def test_guest_label_on_a_map_counts_only_if_there_is_a_guest(perflite, app, has_guest, symbol):
+    recording = Recording()
+    if has_guest:
+        recording.mmap(0, 0xffffffff81000000, PAGE, "[guest.kernel.kallsyms]_text",
+                       mode=Mode.GUEST_KERNEL)
+    recording.mmap(100, APP_BASE, 0x10000, app, mode=Mode.GUEST_USER)
+    recording.sample(LEAF)
+    assert perflite.symbols(recording) == [symbol]
+
+
 class NaiveMachine:
     """Writes random changes to a recording, and keeps each address space as a dictionary."""
 

@@ -181,7 +181,11 @@ static bool apply_mmap(struct machine *machine, const struct record *record)
                       .is_executable = mmap.protection & PROTECTION_EXECUTE};
     if (record_mode(record) == MODE_KERNEL)
         return add_kernel_map(machine, &mmap, map, path);
-    return is_of_guest(record) || add_user_map(machine, &mmap, map, path, record_time(record));
+    // `perf inject -B` labels a map as a guest's when a kernel sample is the first to reach it. A
+    // real guest's maps follow its kernel's.
+    machine->has_guests |= record_mode(record) == MODE_GUEST_KERNEL;
+    return (is_of_guest(record) && machine->has_guests) ||
+           add_user_map(machine, &mmap, map, path, record_time(record));
 }
 
 static bool apply_ksymbol(struct machine *machine, const struct record *record)

@@ -22,6 +22,7 @@ struct machine {
     struct rivals rivals;
     s32 probed_pid; // of the last file mapped
     bool sees_other_files;
+    bool has_guests;  // a guest kernel has been mapped
     u64 sample_count; // the driver counts the samples that it has taken
 };
 
