@@ -149,6 +149,13 @@ def test_the_mode_alone_chooses_between_kernel_and_user_maps(perflite, app):
     assert [sample.dso for sample in perflite.samples(recording)] == [str(app), UNKNOWN, UNKNOWN]
 
 
+def test_thread_joins_its_process_as_soon_as_the_pid_is_known(perflite, app):
+    recording = running(app)
+    recording.sample(LEAF, -1, 101)
+    recording.sample(LEAF, 100, 101)
+    assert perflite.symbols(recording) == [UNKNOWN, "leaf"]
+
+
 def test_guest_samples_are_hidden(perflite, app):
     recording = running(app)
     recording.sample(LEAF, mode=Mode.GUEST_USER)

@@ -128,14 +128,25 @@ static bool add_view(struct sequencer *sequencer, struct batch *batch, struct th
     return true;
 }
 
+// A thread that learns its pid joins that process, so its view so far no longer serves.
+static struct thread *find_thread(struct sequencer *sequencer, const struct batch *batch, s32 pid,
+                                  s32 tid)
+{
+    struct thread *thread = thread_set_get(&sequencer->machine->threads, pid, tid);
+    if (thread && thread->user_tag == sequencer->view_tag &&
+        batch->views.items[thread->user_value].pid != thread->pid)
+        note_change(sequencer);
+    return thread;
+}
+
 // Copies the record into the batch, and fills in an item for it. Null if the context failed.
 static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, struct batch *batch,
                                                  const struct record *record, s32 pid, s32 tid)
 {
     struct thread **recent =
         &sequencer->recent_threads[(u32)tid % COUNT_OF(sequencer->recent_threads)];
-    if (UNLIKELY(!*recent || (*recent)->tid != tid))
-        *recent = thread_set_get(&sequencer->machine->threads, pid, tid);
+    if (UNLIKELY(!*recent || (*recent)->tid != tid || (*recent)->pid != pid))
+        *recent = find_thread(sequencer, batch, pid, tid);
     struct thread *thread = sequencer->last_thread = *recent;
     char *room = text_reserve(&batch->bytes, record->size);
     if (UNLIKELY(!thread || !room || !vec_reserve(sequencer->context, &batch->items, 1)) ||
