@@ -2,7 +2,7 @@
 
 import pytest
 
-from builder import Context, Event, Sample
+from builder import Context, Event, Mode, Recording, Sample
 from harness import squeezed
 from programs import (APP_BASE, APP_ID, LEAF, MAIN, NAMELESS, WORK, profile, running, user_chain,
                       with_chains)
@@ -183,3 +183,13 @@ def test_lost_events(perflite, app):
     assert perflite.lines(recording, "-F", "tid") == ["100"]
     assert perflite.lines(recording, "-F", "tid", "--show-lost-events") == [
         "100", "100 PERF_RECORD_LOST lost 12"]
+
+
+def test_module_is_shown_by_path_only_if_its_build_id_is_listed(perflite):
+    recording = Recording()
+    recording.build_id("/gone/listed.ko", APP_ID, Mode.KERNEL)
+    for number, name in enumerate(["listed", "other-one"]):
+        recording.module(0xffffffffc0000000 + number * 0x1000, 0x1000, f"/gone/{name}.ko")
+        recording.sample(0xffffffffc0000010 + number * 0x1000)
+    assert [sample.dso for sample in perflite.samples(recording)] == ["/gone/listed.ko",
+                                                                      "[other_one]"]

@@ -90,7 +90,10 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     binary->identity.listed_vmlinux = next += strlen(next) + 1;
     binary->shown_name = next += strlen(next) + 1;
     binary->shown_path = next + strlen(next) + 1;
-    binary->shown_path_length = strlen(binary->shown_path);
+    // perf knows a module by its path only if the recording's list of build-ids introduces it.
+    bool is_bracketed = identity->kind == BINARY_MODULE && !identity->is_build_id_listed;
+    binary->script_name = is_bracketed ? binary->shown_name : binary->shown_path;
+    binary->script_name_length = strlen(binary->script_name);
     binary->serial = (u32)++set->context->last_serial;
     binary->set = set;
     pthread_mutex_init(&binary->image_lock, NULL);

@@ -65,7 +65,8 @@ struct binary {
     struct binary_identity identity;
     u32 serial;                          // never given to another binary
     const char *shown_name, *shown_path; // printable
-    size_t shown_path_length;
+    const char *script_name;             // one of those two
+    size_t script_name_length;
 
     // A stream may give a build-id after the map. Samples from `successor_since` on then belong to
     // the successor, whichever thread gets to them when.

@@ -99,8 +99,8 @@ static ALWAYS_INLINE char *put_binary(char *at, field_set fields, const struct f
 {
     if (!frame->binary)
         return PUT_LITERAL(at, " ([unknown])");
-    at = put_bytes(PUT_LITERAL(at, " ("), frame->binary->shown_path,
-                   frame->binary->shown_path_length);
+    at = put_bytes(PUT_LITERAL(at, " ("), frame->binary->script_name,
+                   frame->binary->script_name_length);
     if (fields & FIELD(DSOFF) && frame->binary->identity.kind != BINARY_KERNEL)
         at = put_hex(PUT_LITERAL(at, "+0x"), frame->offset, 0);
     return PUT_LITERAL(at, ")");
@@ -126,7 +126,7 @@ static ALWAYS_INLINE void append_frame(field_set fields, char before, u64 addres
                                        struct text *text)
 {
     char *at = text_reserve(text, FIXED_ROOM + (function.name ? function.name->length : 0) +
-                                      (frame->binary ? frame->binary->shown_path_length : 0));
+                                      (frame->binary ? frame->binary->script_name_length : 0));
     if (UNLIKELY(!at))
         return;
     *at = before;
