@@ -193,3 +193,14 @@ def test_module_is_shown_by_path_only_if_its_build_id_is_listed(perflite):
         recording.sample(0xffffffffc0000010 + number * 0x1000)
     assert [sample.dso for sample in perflite.samples(recording)] == ["/gone/listed.ko",
                                                                       "[other_one]"]
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_data_source_is_padded_to_the_widest_so_far(perflite, app, jobs):
+    short, long = 0x10268100142, 0x1026a100142  # "LCK No" and "LCK Yes"
+    recording = running(app, Event(also=Sample.DATA_SRC))
+    for source in [short, long] + [short] * 6000:
+        recording.sample(LEAF, data_source=source)
+    first, second, *rest = perflite.script(recording, "-F", "data_src", "--jobs", jobs).splitlines()
+    assert first.endswith("|LCK No|BLK  N/A") and second.endswith("|LCK Yes|BLK  N/A")
+    assert rest == [first + " "] * 6000

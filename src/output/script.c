@@ -38,6 +38,7 @@ struct script {
     struct script_style style;
     struct name_cache *names; // null if nothing needs a name
     size_t buffer_size;
+    size_t *data_source_width; // for the worker whose turn it is; null if no event shows the field
     struct script_worker **workers;
 
     struct name_reader *kernel_names; // for tracepoints
@@ -193,6 +194,7 @@ static ALWAYS_INLINE void append_sample(const struct script *script, struct scri
         .code =
             has_chain ? frames_from(script, state, next + shown->has_data, shown->chain_count) : ip,
         .data = frames_from(script, state, next, shown->has_data),
+        .data_source_width = script->data_source_width,
     };
     script_append_sample(&line, &state->text);
 }
@@ -207,6 +209,8 @@ static bool deliver(const struct script *script, struct script_worker *state, st
 static bool write_batch(const struct script *script, struct script_worker *state,
                         struct worker *worker)
 {
+    if (script->data_source_width && !worker_take_turn(worker))
+        return false;
     vec_for_each (shown, &state->shown) {
         const struct batch_item *item = &worker->batch.items.items[shown->item];
         if (LIKELY(item->type == RECORD_SAMPLE))
@@ -283,6 +287,8 @@ static bool prepare(struct script *script, struct recording *recording,
         script->style.event_name_width =
             MAX(script->style.event_name_width, strlen((*event)->name));
     }
+    if (all & FIELD(DATA_SRC))
+        script->data_source_width = mem_alloc(context, sizeof *script->data_source_width);
     script->style.shows_nanoseconds = options->shows_nanoseconds;
     script->style.shows_chain_offsets = options->shows_chain_offsets;
     script->style.tracepoints =
@@ -313,6 +319,7 @@ static void clean_up(struct script *script)
         mem_free(context, state);
     }
     mem_free(context, script->workers);
+    mem_free(context, script->data_source_width);
     name_cache_destroy(script->names);
     name_reader_destroy(script->kernel_names);
     tracepoints_destroy(script->style.tracepoints);

@@ -188,8 +188,13 @@ static void append_memory_fields(const struct script_line *line, const struct sa
     else if (fields & FIELD(ADDR))
         text_format(text, "%16" PRIx64, line->sample->address);
     if (fields & FIELD(DATA_SRC)) {
+        size_t start = text->length;
         text_format(text, "%16" PRIx64 " ", extras->data_source);
         data_source_append(extras->data_source, text);
+        size_t width = text->length - start;
+        size_t *widest = line->data_source_width ? line->data_source_width : &width;
+        *widest = MAX(*widest, width);
+        text_repeat(text, ' ', (s64)(*widest - width));
     }
     if (fields & FIELD(WEIGHT))
         text_format(text, "%16" PRIu64, has_parts ? (u32)extras->weight : extras->weight);

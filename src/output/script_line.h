@@ -28,8 +28,9 @@ struct script_line {
     const struct sample *sample; // for another record, only the stamp and `misc` are set
     u32 record_type;
     bool has_chain;
-    struct named_frames code; // the call chain, or else the ip
-    struct named_frames data; // the sampled address, if it is worth naming
+    struct named_frames code;  // the call chain, or else the ip
+    struct named_frames data;  // the sampled address, if it is worth naming
+    size_t *data_source_width; // the widest so far, so such lines must be made in order
 };
 
 void script_append_sample(const struct script_line *line, struct text *text);
