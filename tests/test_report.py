@@ -331,3 +331,11 @@ def test_max_stack_keeps_the_frames_next_to_the_leaf(perflite, app):
     recording.sample(LEAF, chain=user_chain(LEAF, WORK, OTHER, MAIN))
     assert sorted(perflite.rows(recording, "-s", "sym", "-g", "none", "--max-stack", "2")) == [
         "100.00% 0.00% [.] work", "100.00% 100.00% [.] leaf"]
+
+
+@pytest.mark.parametrize("options, heading", [
+    ("-s dso", "# Children Self Shared Object"),
+    ("-F overhead,dso", "# Overhead Shared Object"),
+    ("--time 2.25,", "# Samples: 2 of event 'cpu-clock' (time slices: 2.25,)")])
+def test_headings_follow_the_options(report, options, heading):
+    assert heading in [" ".join(line.split()) for line in report(options, chains=True).splitlines()]

@@ -70,6 +70,7 @@ bool layout_plan(struct context *context, const struct layout_options *options,
 
     *layout = (struct layout){
         .sums_children = options->sums_children,
+        .has_self_column = options->sums_children && !has_exact_fields,
         .starts_with_symbol =
             !options->fields && has_exact_sort && starts_with(options->sort, "sym"),
     };

@@ -19,6 +19,7 @@ struct layout {
     struct column_list shown, sorted; // every column of the first is in the second
     unsigned details;
     bool sums_children;
+    bool has_self_column;    // the overhead is headed "Self"
     bool starts_with_symbol; // --sort does, so a graph need not repeat its row's symbol
 };
 

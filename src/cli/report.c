@@ -217,6 +217,7 @@ static void write_report(struct session *session, struct settings *settings,
 {
     struct report_options *report = &settings->report;
     report->layout.is_verbose = settings->analysis.verbosity;
+    report->table.time_slices = settings->analysis.filter.times;
     report->has_header = settings->analysis.shows_header;
     report->order = settings->is_inverted ? ORDER_CALLERS_FIRST : report->order;
     report->grouping = settings->groups == TRISTATE_UNSET ? GROUP_AS_RECORDED

@@ -64,13 +64,16 @@ static void append_totals(const struct table_writer *writer, const struct record
     text_format(text, "# Samples: %" PRIu64 "%c of event%s '", all.count, *unit,
                 table->is_group || table->leader->member_count > 1 ? "s" : "");
     append_event_names(table, recording, text);
-    text_format(text, "'\n# Event count (approx.): %" PRIu64 "\n#\n", all.period);
+    text_add_char(text, '\'');
+    if (writer->options->time_slices)
+        text_format(text, " (time slices: %s)", writer->options->time_slices);
+    text_format(text, "\n# Event count (approx.): %" PRIu64 "\n#\n", all.period);
 }
 
 static const char *heading_of(const struct layout *layout, const struct column *column)
 {
     bool is_self =
-        layout->sums_children && column->is_percentage && column->figure == FIGURE_PERIOD;
+        layout->has_self_column && column->is_percentage && column->figure == FIGURE_PERIOD;
     return is_self ? "Self" : column->heading;
 }
 

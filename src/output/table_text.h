@@ -7,6 +7,7 @@
 struct table_options {
     const char *separator;         // null for aligned columns
     unsigned widths[MOST_COLUMNS]; // as the user gave them; 0 for a column that fits its cells
+    const char *time_slices;       // --time as it was typed, for the heading; may be null
     bool is_quiet;
 };
 
