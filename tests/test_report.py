@@ -339,3 +339,9 @@ def test_max_stack_keeps_the_frames_next_to_the_leaf(perflite, app):
     ("--time 2.25,", "# Samples: 2 of event 'cpu-clock' (time slices: 2.25,)")])
 def test_headings_follow_the_options(report, options, heading):
     assert heading in [" ".join(line.split()) for line in report(options, chains=True).splitlines()]
+
+
+def test_children_column_needs_children(perflite, tmp_path):
+    result = perflite.attempt("report", profile(tmp_path, True), "--no-children", "-F",
+                              "overhead_children,dso")
+    assert result.fails("overhead_children", "--no-children")

@@ -53,6 +53,14 @@ static void make_verbose(struct column_list *list)
             list->columns[i] = &verbose_symbol_column;
 }
 
+bool layout_shows(const struct layout *layout, const char *column_name)
+{
+    for (size_t i = 0; i < layout->shown.count; i++)
+        if (same_text(layout->shown.columns[i]->name, column_name))
+            return true;
+    return false;
+}
+
 bool layout_plan(struct context *context, const struct layout_options *options,
                  struct layout *layout)
 {

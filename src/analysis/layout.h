@@ -23,5 +23,7 @@ struct layout {
     bool starts_with_symbol; // --sort does, so a graph need not repeat its row's symbol
 };
 
+bool layout_shows(const struct layout *layout, const char *column_name);
+
 MUST_CHECK bool layout_plan(struct context *context, const struct layout_options *options,
                             struct layout *layout);

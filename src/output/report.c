@@ -139,6 +139,9 @@ static bool plan(const struct recording *recording, const struct report_options 
     columns.shows_parent = options->parent_pattern;
     if (!layout_plan(recording->context, &columns, layout))
         return false;
+    if (has_chains && !layout->sums_children && layout_shows(layout, "overhead_children"))
+        return context_fail(recording->context, FAILURE_USAGE,
+                            "overhead_children cannot be shown with --no-children");
     *graph = options->graph;
     if (!has_chains &&
         (layout->details & DETAIL_PARENT || (options->demands_graph && graph->style)))
