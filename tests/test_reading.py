@@ -56,6 +56,23 @@ def test_form(perflite, app, tmp_path, form):
     assert perflite.rows(path, "--no-children", "-g", "none") == ["100.00% app app [.] leaf"]
 
 
+@pytest.mark.unlike_perf
+def test_directory_with_a_file_missing(perflite, app, tmp_path):
+    path = sixty_samples(app).write(tmp_path / "data", files=3)
+    (path / "data.1").write_bytes(b"")
+    expected = essentials(perflite.samples(path))
+    (path / "data.1").unlink()
+    samples, result = perflite.samples_and_result(path)
+    assert len(expected) == 40 and essentials(samples) == expected
+    assert result.warns("data.1", "missing")
+
+
+@pytest.mark.unlike_perf
+def test_main_file_of_a_directory_alone(perflite, app, tmp_path):
+    path = sixty_samples(app).write(tmp_path / "data", files=3)
+    assert perflite.succeed("script", path / "data").warns("data.N", "directory")
+
+
 def test_default_input_is_perf_data(perflite, app, tmp_path):
     sixty_samples(app).write(tmp_path / "perf.data")
     result = perflite.run("script", "-F", "period")

@@ -6,8 +6,11 @@
 #include "perfdata/feed.h"
 #include "perfdata/stream_header.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +20,7 @@
 #define SPAN_SIZE 16
 #define LARGEST_ATTR_ENTRY 4096
 #define EVENT_TYPE_SIZE 72
+#define MOST_PARTS 16384 // there is one for each CPU
 
 struct span {
     u64 offset, size;
@@ -209,24 +213,71 @@ static bool read_description(struct recording *recording)
     return is_read && features_describe_events(recording);
 }
 
+// One more than the highest N of the directory's files named data.N; 0 if it cannot be listed.
+static size_t count_parts(struct recording *recording)
+{
+    int descriptor =
+        file_open_descriptor(recording->context, recording->directory, O_RDONLY | O_DIRECTORY);
+    if (descriptor < 0)
+        return 0;
+    size_t count = 0;
+    _Alignas(struct dirent64) char entries[4 * KIB];
+    for (ssize_t size; (size = getdents64(descriptor, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            at += entry->d_reclen;
+            if (!starts_with(entry->d_name, "data."))
+                continue;
+            const char *digits = entry->d_name + strlen("data.");
+            char *end;
+            unsigned long number = strtoul(digits, &end, 10);
+            if (end > digits && !*end && number < MOST_PARTS)
+                count = MAX(count, number + 1);
+        }
+    }
+    close(descriptor);
+    return count;
+}
+
 static bool open_parts(struct recording *recording)
 {
     struct context *context = recording->context;
     SCOPED_TEXT path = text_empty(context);
-    for (;;) {
+    size_t count = count_parts(recording), missing = 0;
+    for (size_t number = 0;; number++) {
         path.length = 0;
-        text_format(&path, "%s/data.%zu", recording->directory, recording->parts.count);
+        text_format(&path, "%s/data.%zu", recording->directory, number);
         int error;
         struct file *part = file_open(context, text_string(&path), &error);
-        if (!part)
-            return error == ENOENT || context_fail(context, FAILURE_INPUT, "%s: %s",
-                                                   text_string(&path), error_text(error));
+        if (!part && error != ENOENT)
+            return context_fail(context, FAILURE_INPUT, "%s: %s", text_string(&path),
+                                error_text(error));
+        if (!part && number >= count)
+            return true;
+        if (!part) {
+            if (!missing++)
+                context_warn(context, "%s is missing; the samples of every missing file are lost",
+                             text_string(&path));
+            continue;
+        }
         part->may_grow = true;
         if (!vec_push(context, &recording->parts, part)) {
             file_close(part);
             return false;
         }
     }
+}
+
+static bool find_parts(struct recording *recording)
+{
+    if (recording->directory && !open_parts(recording))
+        return false;
+    if (!recording->parts.count && recording->features[FEATURE_DIR_FORMAT].source)
+        context_warn(
+            recording->context,
+            "%s: its samples are in files named data.N; give the directory that holds them all",
+            recording->name);
+    return true;
 }
 
 static bool open_feed(struct recording *recording, const char *path)
@@ -261,7 +312,7 @@ struct recording *recording_open(struct context *context, const char *path)
     recording->context = context;
     recording->name = mem_copy_text(context, same_text(path, "-") ? "standard input" : path);
     if (recording->name && open_feed(recording, path) && read_description(recording) &&
-        (!recording->directory || open_parts(recording)) && !context_failed(context))
+        find_parts(recording) && !context_failed(context))
         return recording;
     recording_close(recording);
     return NULL;
