@@ -74,9 +74,9 @@ static void add_recording_problems(const struct checkup *checkup, struct problem
         add_throttling(checkup, problems);
 }
 
-static void advise_on_worst(const struct checkup *checkup, struct problem *problem)
+static void advise_on(const struct checkup *checkup, const struct culprit *worst,
+                      struct problem *problem)
 {
-    const struct culprit *worst = problem->culprits->worst;
     const struct recording *recording = checkup->recording;
     trouble_append_advice(&worst->trouble, &problem->advice);
     trouble_append_command(&worst->trouble, worst->path,
@@ -98,7 +98,7 @@ static void add_name_problems(const struct checkup *checkup, struct problems *pr
         if (culprits->binary_count > 1)
             general.wanted.size = 0;
         trouble_append_cause(&general, &problem->cause);
-        advise_on_worst(checkup, problem);
+        advise_on(checkup, culprits->worst, problem);
     }
 }
 
@@ -118,7 +118,7 @@ static void describe_cut(const struct walk_totals *dumps, struct problem *proble
 
 static void describe_no_table(const struct checkup *checkup, struct problem *problem)
 {
-    const struct culprit *worst = problem->culprits->worst;
+    const struct culprit *worst = checkup->stopped[STACK_NO_TABLE].worst;
     if (worst->trouble.kind >= TROUBLE_FIRST_HARMLESS) {
         describe(problem, "they reach code that has neither unwind tables nor a frame pointer",
                  "build it with unwind tables, or install its debug file",
@@ -127,7 +127,7 @@ static void describe_no_table(const struct checkup *checkup, struct problem *pro
     }
     text_add(&problem->cause, "they reach code whose unwind tables are out of reach: ");
     trouble_append_cause(&worst->trouble, &problem->cause);
-    advise_on_worst(checkup, problem);
+    advise_on(checkup, worst, problem);
 }
 
 static void add_stack_problems(const struct checkup *checkup, struct problems *problems)
