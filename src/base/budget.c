@@ -405,3 +405,20 @@ void budget_refund(struct context *context, size_t size)
     context->budget.used -= size;
     pthread_mutex_unlock(&context->budget.lock);
 }
+
+static size_t read_locked(pthread_mutex_t *lock, const size_t *value)
+{
+    pthread_mutex_lock(lock);
+    size_t copy = *value;
+    pthread_mutex_unlock(lock);
+    return copy;
+}
+
+bool budget_is_tight(struct context *context)
+{
+    struct budget *budget = &context->budget;
+    size_t shrinkable = read_locked(&budget->lock, &budget->spare_bytes) +
+                        read_locked(&context->cache.lock, &context->cache.size) +
+                        read_locked(&context->spill.lock, &context->spill.resident);
+    return read_locked(&budget->lock, &budget->used) > shrinkable + budget->limit / 4 * 3;
+}

@@ -77,6 +77,9 @@ void mem_free(struct context *context, void *memory);
 // Fails the context for want of `size` more bytes. Returns false.
 bool mem_fail(struct context *context, size_t size);
 
+// Whether little would be left even after shrinking. For tables that shrink themselves.
+bool budget_is_tight(struct context *context);
+
 // Accounts for memory that others map on our behalf, such as a thread's stack.
 MUST_CHECK bool budget_try_charge(struct context *context, size_t size);
 void budget_refund(struct context *context, size_t size);

@@ -68,7 +68,8 @@ static bool sort_paths(struct graph_writer *writer, struct paths *paths, u32 row
                        struct tally *sorted)
 {
     SCOPED_TEXT key = text_empty(writer->places->context);
-    const char *between = writer->options->style == GRAPH_FOLDED ? ";" : "\n" MARGIN "    ";
+    const char *between =
+        writer->options->style == GRAPH_FOLDED ? writer->separator : "\n" MARGIN "    ";
     for (struct path path; paths_next(paths, row, &path);) {
         if (path.sums.period < least || !path.sums.count)
             continue;

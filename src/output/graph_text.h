@@ -26,12 +26,13 @@ struct graph_options {
     unsigned print_limit; // of branches at each level, or of paths; 0 for none
 };
 
-// Set the first four members, and zero the others.
+// Set the first five members, and zero the others.
 struct graph_writer {
     const struct graph_options *options;
     struct places *places;
     struct output *output;
     bool skips_first_frame; // when it starts every path; the row has named it
+    const char *separator;  // of a folded path's frames
     struct call_tree tree;
 };
 

@@ -184,8 +184,9 @@ bool report_write(struct recording *recording, const struct analysis_options *an
     };
     if (profile && (report.rows = rows_create(profile, recording, &layout, &summing))) {
         report.tables = (struct table_writer){report.rows, &options->table, output};
-        report.graphs = (struct graph_writer){&report.graph, &profile->places, output,
-                                              layout.starts_with_symbol};
+        report.graphs = (struct graph_writer){
+            &report.graph, &profile->places, output, layout.starts_with_symbol,
+            options->table.separator ? options->table.separator : ";"};
         report.copies.kind = report.waiting.kind = MEMORY_TABLES;
         if (report.rows->tables.count)
             write_tables(&report, options);

@@ -149,7 +149,8 @@ static void start_generation(struct name_cache *cache)
 static bool join_generation(struct name_cache *cache, struct worker_state *state)
 {
     pthread_mutex_lock(&cache->lock);
-    if (cache->current && cache->current->size > cache->capacity) {
+    if (cache->current && (cache->current->size > cache->capacity ||
+ (cache->current->size > cache->capacity / 4 && budget_is_tight(cache->context)))) {
         cache_note_eviction(cache->context);
         start_generation(cache);
     }
@@ -170,6 +171,12 @@ void name_cache_release(struct name_cache *cache, unsigned worker)
     pthread_mutex_unlock(&cache->lock);
 }
 
+// The share grows with the limit, since the rest of a streaming command needs little more for it.
+static size_t generation_capacity(const struct context *context)
+{
+    return context_share(context, context->budget.limit < 10 * MIB ? 25 : 40, LARGEST_GENERATION);
+}
+
 struct name_cache *name_cache_create(struct locator *locator, struct context *context,
                                      const struct naming_options *options, enum debug_wanted wanted)
 {
@@ -182,7 +189,7 @@ struct name_cache *name_cache_create(struct locator *locator, struct context *co
                                  .locator = locator,
                                  .options = *options,
                                  .wanted = wanted,
-                                 .capacity = context_share(context, 25, LARGEST_GENERATION),
+                                 .capacity = generation_capacity(context),
                                  .worker_count = count,
                                  .lock = PTHREAD_MUTEX_INITIALIZER};
     for (unsigned i = 0; i < count; i++)

@@ -7,10 +7,10 @@
 
 #include <inttypes.h>
 
-// A batch's frames and text should fit in a core's cache. Stack dumps yield few frames for their
+// Larger batches visit each binary less often, but their frames take memory. Stack dumps yield few frames for their
 // size, so they count for less.
-#define LARGEST_BATCH (96 * KIB)
-#define STACK_DUMP_DISCOUNT 4
+#define LARGEST_BATCH (256 * KIB)
+#define STACK_DUMP_DISCOUNT 2
 
 // The last total of a counter that samples read.
 struct counter {
