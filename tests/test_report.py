@@ -345,3 +345,23 @@ def test_children_column_needs_children(perflite, tmp_path):
     result = perflite.attempt("report", profile(tmp_path, True), "--no-children", "-F",
                               "overhead_children,dso")
     assert result.fails("overhead_children", "--no-children")
+
+
+def test_folded_frames_are_joined_by_the_field_separator(report):
+    lines = report("--no-children -g folded,0,caller,count -t |", chains=True).splitlines()
+    assert any(re.fullmatch(r"\d+ main\|work\|leaf", line) for line in lines)
+
+
+def test_command_column_fits_the_last_names(perflite, app):
+    recording = running(app)
+    recording.comm(100, "starting-up")
+    recording.sample(LEAF)
+    recording.comm(100, "finished")
+    assert perflite.rows(recording, "--sort", "comm") == ["100.00% starting"]
+    assert perflite.rows(recording, "--sort", "comm", "-w", "0,11") == ["100.00% starting-up"]
+
+
+@pytest.mark.unlike_perf
+def test_filters_that_nothing_passes_draw_a_warning(perflite, tmp_path):
+    result = perflite.attempt("report", profile(tmp_path, True), "--symbols", "main")
+    assert result.status == 0 and result.warns("no sample passes")

@@ -249,3 +249,14 @@ def test_expressions_and_value_rules(perflite, tmp_path):
     sample = by_hand(at["inner"], 0, 0x7000_0018, at["in_framed"], 0, at["in_outer"], 0)
     assert stacks(perflite, recording_of(program, X86_64, [sample])) == [
         ["inner", "framed", "outer"]]
+
+
+@pytest.mark.unlike_perf
+@pytest.mark.parametrize("dump, is_cut", [(8192, True), (32768, False)])
+def test_frame_larger_than_the_dump_draws_a_warning(perflite, tmp_path, dump, is_cut):
+    """The kernel stops copying at an untouched page, so such a dump is not even full."""
+    program, at = assemble(tmp_path, """
+        function big; sub $20000, %rsp; .cfi_def_cfa_offset 20008; in_big: nop; end big""")
+    recording = recording_of(program, X86_64, [by_hand(at["in_big"], 0, 0)], dump=dump)
+    result = perflite.attempt("script", recording)
+    assert result.warns("100%", "--call-graph dwarf,24576") == is_cut

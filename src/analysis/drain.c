@@ -15,11 +15,13 @@ struct source_ids {
 // Frames of a chain, packed in the order of the report.
 struct packed_chain {
     u32 at, size;
-    u32 parent; // as in circumstances
+    u32 parent;                     // as in circumstances
+    u32 start_mark, innermost_size; // of the innermost frame, if it is inlined
 };
 
 struct named_frame {
     u32 first_source, source_count;
+    u32 split_mark;
     struct packed_chain in_chain;
     u8 ip_size;     // its packing as an ip, which follows that in a chain
     bool is_ip;     // of some stack
@@ -67,6 +69,7 @@ static void add_sources(void *argument, size_t index, const struct source_frame 
     struct named_frame *named = &drainer->named[visit->queries[index].tag];
     pthread_mutex_lock(&drainer->lock);
     named->first_source = (u32)drainer->sources.count;
+    named->in_chain.start_mark = mark_of_inlined_start(frames, count);
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count)
             append_function_name(&frames[i], drainer->drain->naming, &drainer->scratch);
@@ -76,6 +79,31 @@ static void add_sources(void *argument, size_t index, const struct source_frame 
         named->source_count += vec_push(drainer->context, &drainer->sources, source);
     }
     pthread_mutex_unlock(&drainer->lock);
+}
+
+// Only a binary with inlined frames is worth reading names for.
+static bool mark_split_symbols(struct drainer *drainer, const struct frame_query *queries,
+                               size_t count)
+{
+    bool has_inlines = false;
+    for (size_t i = 0; i < count && drainer->wanted & DEBUG_INLINES; i++)
+        has_inlines |= drainer->named[queries[i].tag].in_chain.start_mark != 0;
+    struct name_reader *reader =
+        has_inlines ? name_reader_create(drainer->context, NAME_RAW) : NULL;
+    SCOPED_TEXT name = text_empty(drainer->context);
+    u32 mark = 0;
+    for (const struct frame_query *query = queries; reader && query < queries + count; query++) {
+        if (query->symbol == NO_SYMBOL)
+            continue;
+        if (query == queries || query->symbol != query[-1].symbol) {
+            name.length = 0;
+            append_symbol_name(reader, query->binary, query->symbol, query->name_hint, &name);
+            mark = mark_of_split_symbol(reader);
+        }
+        drainer->named[query->tag].split_mark = mark;
+    }
+    name_reader_destroy(reader);
+    return !context_failed(drainer->context);
 }
 
 static void answer_queries(void *argument)
@@ -93,7 +121,8 @@ static void answer_queries(void *argument)
                   : NULL;
         if (!image || !queries_find_symbols(image, queries, count, drainer->drain->pattern) ||
             !queries_find_sources(image, queries, count, drainer->wanted, add_sources,
-                                  &(struct source_visit){drainer, queries}))
+                                  &(struct source_visit){drainer, queries}) ||
+            !mark_split_symbols(drainer, queries, count))
             return;
     }
 }
@@ -132,8 +161,7 @@ static void add_place(struct drainer *drainer, struct place place, unsigned deta
         text_commit(&drainer->packed, (char *)pack_place((u8 *)room, &place));
 }
 
-static void add_chain_places(struct drainer *drainer, struct place place,
-                             const struct named_frame *named)
+static void add_chain_places(struct drainer *drainer, struct place place, struct named_frame *named)
 {
     const struct profile_options *options = drainer->drain->options;
     u32 count = place.kind == PLACE_SYMBOL ? named->source_count : MIN(named->source_count, 1U);
@@ -148,7 +176,10 @@ static void add_chain_places(struct drainer *drainer, struct place place,
             level.kind = PLACE_INLINED;
             level.value = source.function;
         }
+        size_t start = drainer->packed.length;
         add_place(drainer, level, options->chain_details);
+        if (depth == 0 && count > 1)
+            named->in_chain.innermost_size = (u32)(drainer->packed.length - start);
     }
 }
 
@@ -190,8 +221,9 @@ static void pack_frame(struct drainer *drainer, const struct frame_query *query,
     size_t start = drainer->packed.length;
     if (drainer->drain->options->chain_details)
         add_chain_places(drainer, place, named);
-    named->in_chain = (struct packed_chain){(u32)start, (u32)(drainer->packed.length - start),
-                                            as_parent(drainer, &place)};
+    named->in_chain.at = (u32)start;
+    named->in_chain.size = (u32)(drainer->packed.length - start);
+    named->in_chain.parent = as_parent(drainer, &place);
     if (!named->is_ip)
         return;
     named->is_hidden = !passes_filters(drainer, frame, &place);
@@ -250,6 +282,17 @@ static void append_packed(const struct drainer *drainer, u32 at, u32 size, struc
         text_commit(text, mempcpy(room, drainer->packed.bytes + at, size));
 }
 
+// The frames as they are shown above `callee`.
+static struct packed_chain above(const struct drainer *drainer, struct packed_chain chain,
+                                 const struct named_frame *callee)
+{
+    if (chain.start_mark && callee->split_mark == chain.start_mark) {
+        chain.at += drainer->drain->options->starts_with_callers ? 0 : chain.innermost_size;
+        chain.size -= chain.innermost_size;
+    }
+    return chain;
+}
+
 static bool pack_tails(struct drainer *drainer)
 {
     const struct raw_stacks *raw = drainer->raw;
@@ -261,8 +304,15 @@ static bool pack_tails(struct drainer *drainer)
         struct packed_chain *packed = &drainer->tails[i];
         packed->at = (u32)drainer->packed.length;
         for (u32 j = 0; j < tail->count; j++) {
-            u32 id = raw->frame_ids.items[tail->first + (is_reversed ? tail->count - 1 - j : j)];
-            struct packed_chain frame = drainer->named[id].in_chain;
+            u32 depth = is_reversed ? tail->count - 1 - j : j;
+            const u32 *id = &raw->frame_ids.items[tail->first + depth];
+            struct packed_chain frame = drainer->named[*id].in_chain;
+            if (depth) {
+                frame = above(drainer, frame, &drainer->named[id[-1]]);
+            } else {
+                packed->start_mark = frame.start_mark;
+                packed->innermost_size = frame.innermost_size;
+            }
             append_packed(drainer, frame.at, frame.size, &drainer->packed);
             packed->parent = packed->parent ? packed->parent : frame.parent;
         }
@@ -277,8 +327,10 @@ static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct t
     const struct profile_options *options = drainer->drain->options;
     const struct named_frame *ip = &drainer->named[stack->ip];
     struct packed_chain leaf = stack->chain_has_ip ? ip->in_chain : (struct packed_chain){0};
-    struct packed_chain first = options->starts_with_callers ? drainer->tails[stack->tail] : leaf;
-    struct packed_chain second = options->starts_with_callers ? leaf : drainer->tails[stack->tail];
+    struct packed_chain tail = stack->chain_has_ip ? above(drainer, drainer->tails[stack->tail], ip)
+                                                   : drainer->tails[stack->tail];
+    struct packed_chain first = options->starts_with_callers ? tail : leaf;
+    struct packed_chain second = options->starts_with_callers ? leaf : tail;
     stack->circumstances.parent = first.parent ? first.parent : second.parent;
     if (ip->is_hidden || (options->requires_parent && !stack->circumstances.parent))
         return true;

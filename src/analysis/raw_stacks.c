@@ -1,7 +1,7 @@
 #include "analysis/raw_stacks.h"
 
 // A query, its addresses and answers, and the packed place.
-#define NAMING_BYTES_PER_FRAME 96
+#define NAMING_BYTES_PER_FRAME 112
 
 static u32 hash_frame(const struct frame *frame)
 {

@@ -10,6 +10,8 @@
 #include "base/vec.h"
 #include "base/window.h"
 
+// Beyond this, sorted runs are faster than a table that misses every cache.
+#define LARGEST_ALLOWANCE (48 * MIB)
 #define RUN_WINDOW (16 * KIB - 16)
 #define PREFETCH_DISTANCE 6
 #define WRITE_BUFFER (32 * KIB)
@@ -80,7 +82,7 @@ struct tally *tally_create(struct context *context, struct tally_shape shape, si
         return NULL;
     tally->context = context;
     tally->shape = shape;
-    tally->allowance = allowance;
+    tally->allowance = MIN(allowance, LARGEST_ALLOWANCE);
     tally->arena.kind = tally->handles.kind = tally->index.kind = MEMORY_TABLES;
     tally->merged = tally->outgoing = text_empty(context);
     return tally;

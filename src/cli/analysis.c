@@ -50,12 +50,10 @@ const struct option_row search_option_rows[] = {
 };
 
 const struct option_row naming_option_rows[] = {
-    {"demangle", 0, NULL, "Demangle C++ and Rust names (default; --no-demangle)",
-     BOOLEAN(demangles)},
+    {"demangle", 0, NULL, "Demangle C++, Rust, Java and OCaml names (default)", BOOLEAN(demangles)},
     {"verbose", 'v', NULL, "Show C++ parameters; in a report, also paths and addresses",
      OPTION_COUNTER(struct analysis_settings, verbosity)},
-    {"inline", 0, NULL, "Show inlined functions in call chains (default; --no-inline)",
-     BOOLEAN(shows_inlines)},
+    {"inline", 0, NULL, "Show inlined functions in call chains (default)", BOOLEAN(shows_inlines)},
     {"full-source-path", 0, NULL, "Show source files by their whole path",
      BOOLEAN(shows_full_paths)},
     {"max-stack", 0, "N", "Keep the N innermost frames (default: 127)",

@@ -16,7 +16,8 @@ struct settings {
 
 static const struct option_row rows[] = {
     {"fields", 'F', "LIST",
-     "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace: or "
+     "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace:, "
+     "break: or "
      "raw: picks the events. Fields: comm, pid, tid, cpu, misc, time, period, event, trace, ip, "
      "sym, "
      "symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, retire_lat, brstack, "

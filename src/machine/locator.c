@@ -171,11 +171,28 @@ static struct image *empty_image(struct locator *locator)
     return image_create(locator->context, (struct image_files){0}, false, NULL);
 }
 
+// As in perf, a vdso that the header lists takes its names from the build-id cache alone, where the
+// recorder put it. Our own copy still serves for unwinding.
+static bool is_vdso_left_unnamed(struct locator *locator, const struct binary_identity *identity)
+{
+    SCOPED_TEXT path = text_empty(locator->context);
+    return identity->kind == BINARY_VDSO && identity->is_build_id_listed &&
+           !(search_cache_path(locator, &identity->build_id, "", &path) &&
+             access(text_string(&path), F_OK) == 0);
+}
+
 static struct image *open_files(struct locator *locator, struct binary *binary)
 {
     const struct binary_identity *identity = &binary->identity;
     struct search_result found = search_files(
         locator, binary, identity->kind == BINARY_VDSO ? search_own_vdso(locator, identity) : NULL);
+    if (found.files.code && !found.files.code->file && !found.files.symbols &&
+        is_vdso_left_unnamed(locator, identity)) {
+        struct image *image = image_create(locator->context, found.files, false, NULL);
+        if (image)
+            image_set_symbols(image, NULL, false);
+        return image;
+    }
     if (defining_file(&found.files))
         return share_image(locator, found.files, binary_is_kernel_code(binary));
     image_files_close(&found.files);

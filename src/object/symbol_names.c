@@ -109,6 +109,7 @@ void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbo
     if (!part)
         return;
     aim_at(reader, symbols, part);
+    reader->raw.length = 0;
     struct cursor record =
         name_hint ? (struct cursor){0} : read_record(reader, symbols, part, number);
     if (part->format->compose_name) {
@@ -123,6 +124,11 @@ void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbo
     bool is_demangled = demangle_in(part, raw, reader->style, &reader->demangled);
     const struct text *name = is_demangled ? &reader->demangled : &reader->raw;
     text_add_printable(text, name->bytes, name->length);
+}
+
+const char *name_reader_last_raw(struct name_reader *reader)
+{
+    return text_string(&reader->raw);
 }
 
 bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address)

@@ -64,3 +64,5 @@ void name_reader_append(struct name_reader *reader, struct symbols *symbols, u32
                         struct text *text);
 void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbols, u32 number,
                                u32 name_hint, struct text *text);
+// The name last appended, as the table has it.
+const char *name_reader_last_raw(struct name_reader *reader);

@@ -70,7 +70,7 @@ struct unwind_code {
 struct unwind_input {
     u16 machine;             // the recording machine's, as in ELF
     bool is_32_bit;          // the task's register abi
-    bool is_stack_full;      // the dump filled its whole capacity
+    u64 stack_capacity;      // how many bytes the dump had room for
     u64 register_mask;       // in perf's numbering
     struct cursor registers; // a u64 for each bit of the mask
     struct cursor stack;     // the valid bytes, from the stack pointer up

@@ -136,7 +136,7 @@ static bool plan(const struct recording *recording, const struct report_options 
     bool has_chains = recording_sample_fields(recording) & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER);
     struct layout_options columns = options->layout;
     columns.sums_children &= has_chains;
-    columns.shows_parent = options->parent_pattern;
+    columns.shows_parent = options->parent_pattern || options->requires_parent;
     if (!layout_plan(recording->context, &columns, layout))
         return false;
     if (has_chains && !layout->sums_children && layout_shows(layout, "overhead_children"))
@@ -160,9 +160,17 @@ static bool plan(const struct recording *recording, const struct report_options 
         .shows_paths = columns.is_verbose,
         .time_quantum = options->time_quantum,
         .parent_pattern = options->parent_pattern ? options->parent_pattern : DEFAULT_PARENT,
-        .requires_parent = options->requires_parent && layout->details & DETAIL_PARENT,
+        .requires_parent = options->requires_parent,
     };
     return true;
+}
+
+static bool has_shown_samples(const struct profile *profile)
+{
+    vec_for_each (totals, &profile->totals)
+        if (totals->shown.count)
+            return true;
+    return false;
 }
 
 bool report_write(struct recording *recording, const struct analysis_options *analysis,
@@ -188,6 +196,11 @@ bool report_write(struct recording *recording, const struct analysis_options *an
             &report.graph, &profile->places, output, layout.starts_with_symbol,
             options->table.separator ? options->table.separator : ";"};
         report.copies.kind = report.waiting.kind = MEMORY_TABLES;
+        if (report.rows->tables.count && !has_shown_samples(profile))
+            context_warn(context,
+                         "%s: no sample passes the filters; --dsos and --symbols test only where a "
+                         "sample fell, not its callers",
+                         recording->name);
         if (report.rows->tables.count)
             write_tables(&report, options);
         else

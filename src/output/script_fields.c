@@ -85,7 +85,7 @@ static field_set find_field(struct context *context, const char *word, size_t le
     }
     for (size_t i = 0; i < COUNT_OF(unsupported_fields); i++)
         if (is_word(word, length, unsupported_fields[i]))
-            return context_fail(context, FAILURE_USAGE, "perf's field '%s' is not supported",
+            return context_fail(context, FAILURE_USAGE, "-F: perf's field '%s' is not supported",
                                 unsupported_fields[i]);
     if (suggestion.best)
         return context_fail(context, FAILURE_USAGE, "unknown field '%.*s'; did you mean '%s'?",

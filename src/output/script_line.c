@@ -157,6 +157,11 @@ static ALWAYS_INLINE struct shown_function symbol_of(struct named_frames frames,
     return (struct shown_function){names->symbol, source, names->symbol_offset};
 }
 
+static bool is_split_between(const struct name *callee, const struct source_names *caller)
+{
+    return callee && callee->split_mark && callee->split_mark == caller->start_mark;
+}
+
 static void append_chain(const struct script_line *line, struct text *text)
 {
     field_set fields = line->fields;
@@ -165,7 +170,10 @@ static void append_chain(const struct script_line *line, struct text *text)
         u64 address = line->style->shows_chain_offsets ? frame->offset : frame->address;
         struct shown_function symbol = symbol_of(line->code, i);
         const struct source_names *source = line->code.names ? line->code.names[i]->source : NULL;
-        for (u32 depth = 0; UNLIKELY(source) && depth + 1 < source->count; depth++) {
+        u32 depth = 0;
+        if (UNLIKELY(source) && i && is_split_between(line->code.names[i - 1]->symbol, source))
+            symbol.source = source->frames[++depth].line;
+        for (; UNLIKELY(source) && depth + 1 < source->count; depth++) {
             struct shown_function inlined = {source->frames[depth].function,
                                              source->frames[depth].line, symbol.offset, true};
             append_frame(fields, '\t', address, frame, inlined, text);

@@ -101,7 +101,7 @@ static struct unwind_input unwind_input_of(const struct walker *walker, const st
     return (struct unwind_input){
         .machine = walker->machine,
         .is_32_bit = extras->user_registers.abi == REGISTERS_32_BIT,
-        .is_stack_full = cursor_left(&extras->user_stack) == extras->user_stack_capacity,
+        .stack_capacity = extras->user_stack_capacity,
         .register_mask = extras->user_registers.abi ? sample->event->attr.user_registers : 0,
         .registers = extras->user_registers.values,
         .stack = extras->user_stack,

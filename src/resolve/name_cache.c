@@ -149,8 +149,9 @@ static void start_generation(struct name_cache *cache)
 static bool join_generation(struct name_cache *cache, struct worker_state *state)
 {
     pthread_mutex_lock(&cache->lock);
-    if (cache->current && (cache->current->size > cache->capacity ||
- (cache->current->size > cache->capacity / 4 && budget_is_tight(cache->context)))) {
+    if (cache->current &&
+        (cache->current->size > cache->capacity ||
+         (cache->current->size > cache->capacity / 4 && budget_is_tight(cache->context)))) {
         cache_note_eviction(cache->context);
         start_generation(cache);
     }
@@ -288,6 +289,7 @@ static void add_sources(void *argument, size_t index, const struct source_frame 
     if (!source)
         return;
     source->count = (u32)count;
+    source->start_mark = mark_of_inlined_start(frames, count);
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count)
             append_function_name(&frames[i], &cache->options, &state->scratch);
@@ -305,6 +307,7 @@ static const struct name *read_symbol(struct worker_state *state, const struct f
     struct symbol_name *symbol = keep_scratch(state, offsetof(struct symbol_name, name));
     if (!symbol || !vec_push(state->cache->context, &state->new_symbols, symbol))
         return NULL;
+    symbol->name.split_mark = mark_of_split_symbol(state->reader);
     symbol->number = query->symbol;
     symbol->image = query->binary->image->serial;
     return &symbol->name;

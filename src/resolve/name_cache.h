@@ -9,11 +9,13 @@
 // Printable, with no NUL at the end.
 struct name {
     u32 length;
+    u32 split_mark; // of a symbol: see mark_of_split_symbol()
     char text[];
 };
 
 struct source_names {
     u32 count; // all but the last are inlined, innermost first
+    u32 start_mark;
     struct {
         const struct name *function; // null in the last
         const struct name *line;     // null if unknown or not asked for

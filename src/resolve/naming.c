@@ -1,6 +1,7 @@
 #include "resolve/naming.h"
 
 #include "base/context.h"
+#include "base/hash.h"
 #include "base/sort.h"
 #include "object/demangle.h"
 
@@ -189,4 +190,20 @@ void append_source_line(const struct source_frame *frame, const struct naming_op
     const char *path = options->shows_full_paths ? frame->path : base_name(frame->path);
     text_add_printable(text, path, strlen(path));
     text_format(text, ":%u", frame->line);
+}
+
+static u32 mark_of(const char *name)
+{
+    return (u32)hash_bytes(name, strcspn(name, "."), 0) | 1;
+}
+
+u32 mark_of_split_symbol(struct name_reader *reader)
+{
+    const char *name = name_reader_last_raw(reader);
+    return strstr(name, ".part.") ? mark_of(name) : 0;
+}
+
+u32 mark_of_inlined_start(const struct source_frame *frames, size_t count)
+{
+    return count > 1 ? mark_of(frames[0].function) : 0;
 }

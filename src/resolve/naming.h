@@ -49,3 +49,9 @@ void append_function_name(const struct source_frame *frame, const struct naming_
 // "FILE:LINE", or nothing if that is unknown.
 void append_source_line(const struct source_frame *frame, const struct naming_options *options,
                         struct text *text);
+
+// gcc may split a function, inline its start and call the rest as NAME.part.N. The inlined frame is
+// then left out, so that the function appears once. It is known by these marks being equal and not
+// zero: that of the symbol whose name was just appended, and that of its caller's frames.
+u32 mark_of_split_symbol(struct name_reader *reader);
+u32 mark_of_inlined_start(const struct source_frame *frames, size_t count);

@@ -355,7 +355,8 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
     } while (step(&walk, &position, &frames[count++]));
 
     u64 distance = walk.missed_address - walk.stack_start;
-    if (position.end == UNWIND_OUTSIDE_DUMP && input->is_stack_full && distance < MOST_STACK_BYTES)
+    if (position.end == UNWIND_OUTSIDE_DUMP &&
+        distance + walk.arch->word_size > input->stack_capacity && distance < MOST_STACK_BYTES)
         return (struct unwind_result){count, UNWIND_CUT, distance + walk.arch->word_size};
     return (struct unwind_result){count, position.end};
 }
