@@ -1,4 +1,4 @@
-# Thin over Meson. `make` builds; see also run, test, bench, lint, format and clean.
+# Thin over Meson. `make` builds; see also run, test, test-all, bench, lint, format and clean.
 
 BUILD ?= build
 MESON_OPTIONS ?=
@@ -9,7 +9,7 @@ PYTHON ?= /usr/bin/python3
 
 CONFIGURE = meson setup $(if $(wildcard $(BUILD)/build.ninja),--reconfigure) $(BUILD) $(MESON_OPTIONS)
 
-.PHONY: all run test bench lint format example-recording clean
+.PHONY: all run test test-all bench lint format example-recording clean
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja
@@ -27,6 +27,9 @@ test: packages-build packages-run packages-test
 	@$(CONFIGURE) -Dtests=enabled >/dev/null || $(CONFIGURE) -Dtests=enabled
 	@ninja -C $(BUILD)
 	@$(PYTHON) scripts/run_tests.py $(BUILD) $(TEST_OPTIONS)
+
+test-all: packages-test-all
+	@$(MAKE) --no-print-directory test TEST_OPTIONS="--marker '' $(TEST_OPTIONS)"
 
 bench: packages-build packages-run packages-bench all
 	@$(PYTHON) -m bench.compare --build $(BUILD) $(BENCH_OPTIONS)

@@ -81,7 +81,8 @@ def run_pytest(build: Path, marker: str) -> Counter[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a Meson build directory, already built")
-    parser.add_argument("--marker", default="", help="only the end-to-end tests with this marker")
+    parser.add_argument("--marker", default="not heavy",
+                        help="which end-to-end tests to run, as pytest's -m")
     options = parser.parse_args()
     build = options.build.resolve()
     counts = run_unit_tests(build) + run_pytest(build, options.marker)

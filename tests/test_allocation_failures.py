@@ -1,14 +1,12 @@
 """Refuses each allocation of a command in turn, and shrinks at every one.
 
-probes/allocation_sweep.c does that and judges the outcomes. To cover a new command, add rows to
-CASES.
+These are the cases of report, script and doctor. The tests of other commands have their own.
 """
 
 import gzip
 import lzma
 import os
 import random
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,6 +21,7 @@ import test_unwind_stacks as unwinding
 from builder import Context, Elf, Event, Read, Record, Sample
 from programs import (APP_BASE, APP_ID, COPY_PAGE, KERNEL_BASE, LEAF, LIBRARY_BASE, MAIN, NAMELESS,
                       WORK, app_elf, profile, running, user_chain, with_chains, write_kallsyms)
+from sweep import sweep_allocations
 
 pytestmark = pytest.mark.unlike_perf
 
@@ -241,12 +240,4 @@ def test_sweep(perflite, tmp_path, jit_map_removed, command, build, shown, form,
     plain = perflite.run(*words, input=Path(piped_in).read_bytes())
     assert plain.status == 0 and shown in plain.out, plain
 
-    sweeper = Path(perflite.program).with_name("allocation_sweep")
-    done = subprocess.run([sweeper, str(stride), piped_in, *words], cwd=tmp_path, text=True,
-                          env=perflite.environment, capture_output=True, timeout=300)
-    *earlier, last = done.stdout.splitlines()
-    faults = [line for line in earlier if not line.startswith("run ")]
-    if done.returncode != 0:
-        pytest.fail("\n".join([*faults, last, (tmp_path / "sweep.err").read_text()]))
-    allocations, _, errors, _ = last.split()
-    assert int(errors) >= int(allocations) // stride > 0
+    sweep_allocations(perflite, tmp_path, words, stride, piped_in)

@@ -71,12 +71,12 @@ static bool close_oldest(struct file_cache *files)
     return true;
 }
 
-static int open_locked(struct file_cache *files, const char *path, int flags)
+static int open_locked(struct file_cache *files, const char *path, int flags, mode_t mode)
 {
     while (files->open_count >= files->capacity)
         close_oldest(files);
     for (;;) {
-        int descriptor = open(path, flags | O_CLOEXEC, 0600), error = errno;
+        int descriptor = open(path, flags | O_CLOEXEC, mode), error = errno;
         if (descriptor >= 0 || (error != EMFILE && error != ENFILE) || !close_oldest(files)) {
             errno = error;
             return descriptor;
@@ -84,10 +84,10 @@ static int open_locked(struct file_cache *files, const char *path, int flags)
     }
 }
 
-int file_open_descriptor(struct context *context, const char *path, int flags)
+int file_create_descriptor(struct context *context, const char *path, int flags, mode_t mode)
 {
     pthread_mutex_lock(&context->files.lock);
-    int descriptor = open_locked(&context->files, path, flags), error = errno;
+    int descriptor = open_locked(&context->files, path, flags, mode), error = errno;
     pthread_mutex_unlock(&context->files.lock);
     errno = error;
     return descriptor;
@@ -96,8 +96,8 @@ int file_open_descriptor(struct context *context, const char *path, int flags)
 // Keeping a file's access time costs a little on every read, and only its owner may opt out.
 static int open_for_reading(struct file_cache *files, const char *path)
 {
-    int descriptor = open_locked(files, path, READ_FLAGS | O_NOATIME);
-    return descriptor < 0 && errno == EPERM ? open_locked(files, path, READ_FLAGS) : descriptor;
+    int descriptor = open_locked(files, path, READ_FLAGS | O_NOATIME, 0);
+    return descriptor < 0 && errno == EPERM ? open_locked(files, path, READ_FLAGS, 0) : descriptor;
 }
 
 static void reopen(struct file_cache *files, struct file *file)

@@ -7,6 +7,7 @@
 #include "base/source.h"
 
 #include <pthread.h>
+#include <sys/types.h>
 
 struct file_identity {
     u64 device, inode, size;
@@ -48,7 +49,12 @@ void file_close(struct file *file);
 MUST_CHECK bool file_check_unchanged(struct file *file);
 
 // As open(2), but closes cached descriptors to make room if need be.
-int file_open_descriptor(struct context *context, const char *path, int flags);
+int file_create_descriptor(struct context *context, const char *path, int flags, mode_t mode);
+
+static inline int file_open_descriptor(struct context *context, const char *path, int flags)
+{
+    return file_create_descriptor(context, path, flags, 0600);
+}
 
 // As read(2) and write(2), repeated until all is done. They return the bytes moved, or -1.
 s64 read_fully(int descriptor, void *buffer, size_t size);

@@ -8,6 +8,7 @@ sources += files(
   'hash.c',
   'id_table.c',
   'output.c',
+  'output_file.c',
   'pointer_set.c',
   'quote.c',
   'spool.c',

@@ -5,9 +5,16 @@
 
 #include <assert.h>
 
+// clang-format off
 const struct command *const commands[] = {
-    &report_command, &script_command, &doctor_command, &help_command, &version_command, NULL,
+    &report_command,
+    &script_command,
+    &doctor_command,
+    &help_command,
+    &version_command,
+    NULL,
 };
+// clang-format on
 
 const struct command *command_find(const char *name)
 {

@@ -29,8 +29,11 @@ struct command {
     void (*run)(struct session *session, void *settings);
 };
 
-extern const struct command report_command, script_command, doctor_command, help_command,
-    version_command;
+extern const struct command report_command;
+extern const struct command script_command;
+extern const struct command doctor_command;
+extern const struct command help_command;
+extern const struct command version_command;
 
 // In the order of the help; ends with null.
 extern const struct command *const commands[];

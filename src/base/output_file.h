@@ -1,0 +1,32 @@
+// A file that appears whole or not at all. It is written with no name, in the folder where it will
+// lie, and takes its name when it is committed, so a failure or a signal leaves nothing behind and
+// harms no older file. A device or a FIFO is written directly.
+#pragma once
+
+#include "base/output.h"
+
+#include <sys/types.h>
+
+struct output_file_options {
+    bool keeps_existing;       // a file that is already there is an error, which names --force
+    mode_t mode;               // for a new file, before the umask; 0 for 0666
+    const char *const *inputs; // paths that it must not replace, ending with null; may be null
+};
+
+struct output_file {
+    struct output output; // its descriptor can also be read and sought, unless `is_stream`
+    bool is_stream;
+    // The rest is private.
+    bool keeps_existing;
+    struct text target, temporary; // the latter is empty while the file has no name
+};
+
+// `path` must outlive the file. Either way it needs output_file_close().
+MUST_CHECK bool output_file_open(struct output_file *file, struct context *context,
+                                 const char *path, const struct output_file_options *options);
+
+// Flushes the output and gives the file its name. It does neither if the context has failed.
+MUST_CHECK bool output_file_commit(struct output_file *file);
+
+// Discards whatever was not committed.
+void output_file_close(struct output_file *file);
