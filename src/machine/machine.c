@@ -232,6 +232,19 @@ static bool apply_task(struct machine *machine, const struct record *record)
     return true;
 }
 
+static bool apply_namespaces(struct machine *machine, const struct record *record)
+{
+    struct namespaces_record namespaces;
+    struct thread *thread;
+    if (!namespaces_record_parse(record, &namespaces) ||
+        !(thread = thread_set_get(&machine->threads, namespaces.pid, namespaces.tid)))
+        return false;
+    struct cursor link = cursor_ahead(namespaces.links, NAMESPACE_CGROUP * NAMESPACE_LINK_SIZE);
+    thread->cgroup_namespace.device = cursor_u64(&link);
+    thread->cgroup_namespace.inode = cursor_u64(&link);
+    return true;
+}
+
 bool machine_apply(struct machine *machine, const struct record *record)
 {
     switch (record->type) {
@@ -245,6 +258,10 @@ bool machine_apply(struct machine *machine, const struct record *record)
         return apply_task(machine, record);
     case RECORD_KSYMBOL:
         return apply_ksymbol(machine, record);
+    case RECORD_NAMESPACES:
+        return apply_namespaces(machine, record);
+    case RECORD_CGROUP:
+        return cgroups_apply(&machine->cgroups, record, machine->sample_count);
     case RECORD_BUILD_ID:
         return apply_build_id(machine, record);
     case RECORD_TIME_CONV:
@@ -269,6 +286,7 @@ struct machine *machine_create(struct recording *recording, const struct search_
     machine->is_stream = !recording->main_file;
     machine->locator = locator_create(recording, search);
     jits_init(&machine->jits, machine, recording);
+    cgroups_init(&machine->cgroups, context);
     machine->pool = (struct map_pool){context, binary_retain, binary_release};
     binary_set_init(&machine->binaries, context, machine->locator);
     if (thread_set_init(&machine->threads, &machine->pool) && machine->locator)
@@ -287,6 +305,7 @@ void machine_destroy(struct machine *machine)
     map_pool_free(&machine->pool);
     binary_set_free(&machine->binaries);
     jits_free(&machine->jits);
+    cgroups_free(&machine->cgroups);
     rivals_free(machine->context, &machine->rivals);
     locator_destroy(machine->locator);
     mem_free(machine->context, machine);

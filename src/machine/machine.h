@@ -3,6 +3,7 @@
 #pragma once
 
 #include "machine/binary.h"
+#include "machine/cgroups.h"
 #include "machine/jit.h"
 #include "machine/locator.h"
 #include "machine/rivals.h"
@@ -16,6 +17,7 @@ struct machine {
     struct map_pool pool;
     struct thread_set threads;
     struct jits jits;
+    struct cgroups cgroups;
     struct maps *kernel_maps;
     struct binary *_Atomic kernel; // null until it is mapped; any thread may read this
     bool is_stream;                // it cannot be read twice, so rivals are noted as they come
@@ -30,8 +32,8 @@ struct machine *machine_create(struct recording *recording, const struct search_
 // Accepts null.
 void machine_destroy(struct machine *machine);
 
-// Applies a record that describes tasks, maps or build-ids, and ignores any other. Returns false
-// if it is malformed or the context failed.
+// Applies a record that describes tasks, maps, cgroups or build-ids, and ignores any other. Returns
+// false if it is malformed or the context failed.
 bool machine_apply(struct machine *machine, const struct record *record);
 
 bool mapping_is_anonymous(const struct mmap_record *mmap, const char *path);

@@ -1,5 +1,6 @@
 sources += files(
   'binary.c',
+  'cgroups.c',
   'debuginfod.c',
   'file_search.c',
   'image.c',

@@ -27,6 +27,11 @@ struct process {
     struct thread *leader; // null once it is gone, unless it is kept
 };
 
+// Zero if the recording does not say.
+struct namespace_id {
+    u64 device, inode;
+};
+
 struct thread {
     s32 pid, tid;
     u64 serial;       // in order of appearance
@@ -36,6 +41,7 @@ struct thread {
     bool is_kept;            // see thread_keep()
     struct thread *leader;   // set when it is kept
     struct process *process; // null once a kept thread is gone
+    struct namespace_id cgroup_namespace;
     u64 exit_time;
     struct list link; // among the exited, or among the kept that are gone
 

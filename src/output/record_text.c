@@ -74,15 +74,13 @@ static void append_switch(const struct record *record, struct text *text)
 static void append_namespaces(const struct record *record, struct text *text)
 {
     static const char *const names[] = {"net", "uts", "ipc", "pid", "user", "mnt", "cgroup"};
-    struct cursor body = record_body(record);
-    s32 pid = (s32)cursor_u32(&body), tid = (s32)cursor_u32(&body);
-    u64 count = cursor_u64(&body);
-    struct cursor links = cursor_take_array(&body, count, 2 * sizeof(u64));
-    if (body.overrun)
+    struct namespaces_record task;
+    if (!namespaces_record_parse(record, &task))
         return;
-    text_format(text, " %d/%d - nr_namespaces: %" PRIu64 "\n\t\t[", pid, tid, count);
+    size_t count = cursor_left(&task.links) / NAMESPACE_LINK_SIZE;
+    text_format(text, " %d/%d - nr_namespaces: %zu\n\t\t[", task.pid, task.tid, count);
     for (u32 i = 0; i < count; i++) {
-        u64 device = cursor_u64(&links), inode = cursor_u64(&links);
+        u64 device = cursor_u64(&task.links), inode = cursor_u64(&task.links);
         if (i)
             text_add(text, i % NAMESPACES_PER_LINE ? ", " : ", \n\t\t ");
         text_format(text, "%u/%s: %" PRIu64 "/%#" PRIx64, i,

@@ -68,6 +68,16 @@ bool ksymbol_record_parse(const struct record *record, struct ksymbol_record *ks
     return !body.overrun;
 }
 
+bool namespaces_record_parse(const struct record *record, struct namespaces_record *namespaces)
+{
+    struct cursor body = record_body(record);
+    namespaces->pid = (s32)cursor_u32(&body);
+    namespaces->tid = (s32)cursor_u32(&body);
+    u64 count = cursor_u64(&body);
+    namespaces->links = cursor_take_array(&body, count, NAMESPACE_LINK_SIZE);
+    return !body.overrun;
+}
+
 bool build_id_record_parse(const struct record *record, struct build_id_record *entry)
 {
     static const u8 zeros[BUILD_ID_MOST];

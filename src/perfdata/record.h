@@ -172,6 +172,14 @@ struct ksymbol_record {
 
 #define KSYMBOL_REMOVED 1
 
+#define NAMESPACE_LINK_SIZE (2 * sizeof(u64))
+#define NAMESPACE_CGROUP 6
+
+struct namespaces_record {
+    s32 pid, tid;
+    struct cursor links; // for each kind of namespace in turn, a device and an inode
+};
+
 // BUILD_ID, or an entry of the feature of that name.
 struct build_id_record {
     s32 machine; // -1 for the host
@@ -184,6 +192,8 @@ MUST_CHECK bool mmap_record_parse(const struct record *record, struct mmap_recor
 MUST_CHECK bool comm_record_parse(const struct record *record, struct comm_record *comm);
 MUST_CHECK bool task_record_parse(const struct record *record, struct task_record *task);
 MUST_CHECK bool ksymbol_record_parse(const struct record *record, struct ksymbol_record *ksymbol);
+MUST_CHECK bool namespaces_record_parse(const struct record *record,
+                                        struct namespaces_record *namespaces);
 MUST_CHECK bool build_id_record_parse(const struct record *record, struct build_id_record *entry);
 
 // How many records or samples a LOST or LOST_SAMPLES record stands for.

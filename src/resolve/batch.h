@@ -10,6 +10,7 @@
 struct task_view {
     struct maps *maps, *maps_before_exec, *kernel_maps;
     struct jit_view jit;
+    struct namespace_id cgroup_namespace;
     const char *name;
     u32 name_length;
     s32 pid, tid;

@@ -118,6 +118,7 @@ static bool add_view(struct sequencer *sequencer, struct batch *batch, struct th
         .maps_before_exec = maps_retain(thread->process->maps_before_exec),
         .kernel_maps = maps_retain(sequencer->machine->kernel_maps),
         .jit = thread->process->jit,
+        .cgroup_namespace = thread->cgroup_namespace,
         .name = name,
         .name_length = (u32)length,
         .pid = thread->pid,
