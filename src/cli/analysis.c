@@ -64,8 +64,7 @@ const struct option_row naming_option_rows[] = {
     {0},
 };
 
-// As in perf, a pipe on standard input is the recording unless one is named.
-static const char *default_input(void)
+const char *analysis_default_input(void)
 {
     struct stat status;
     return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
@@ -82,8 +81,8 @@ static const char *find_cache(const struct session *session, struct text *buffer
     return text_string(buffer);
 }
 
-bool analysis_open(struct analysis *analysis, struct session *session,
-                   const struct analysis_settings *settings)
+void analysis_prepare(struct analysis *analysis, struct session *session,
+                      const struct analysis_settings *settings)
 {
     *analysis = (struct analysis){.cache_directory = text_empty(session->context)};
     analysis->options = (struct analysis_options){
@@ -103,8 +102,14 @@ bool analysis_open(struct analysis *analysis, struct session *session,
     analysis->options.search.symbol_dirs = settings->symbol_dirs.words;
     analysis->options.search.symbol_dir_count = settings->symbol_dirs.count;
     analysis->options.search.debuginfod = session->debuginfod;
-    analysis->recording =
-        recording_open(session->context, settings->input ? settings->input : default_input());
+}
+
+bool analysis_open(struct analysis *analysis, struct session *session,
+                   const struct analysis_settings *settings)
+{
+    analysis_prepare(analysis, session, settings);
+    const char *path = settings->input ? settings->input : analysis_default_input();
+    analysis->recording = recording_open(session->context, path);
     if (analysis->recording && (settings->shows_header || settings->shows_only_header))
         header_append(analysis->recording, &session->output.buffer);
     return analysis->recording && !settings->shows_only_header;

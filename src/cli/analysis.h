@@ -31,8 +31,14 @@ struct analysis {
     struct text cache_directory;
 };
 
-// Opens the recording, and writes its header if that was asked for. False if there is no more to
-// do. Either way it needs analysis_close().
+// As in perf, a pipe on standard input is the recording unless one is named.
+const char *analysis_default_input(void);
+
+// Sets the options, but opens no recording. It needs analysis_close().
+void analysis_prepare(struct analysis *analysis, struct session *session,
+                      const struct analysis_settings *settings);
+// Also opens the recording, and writes its header if that was asked for. False if there is no more
+// to do. Either way it needs analysis_close().
 bool analysis_open(struct analysis *analysis, struct session *session,
                    const struct analysis_settings *settings);
 void analysis_close(struct analysis *analysis);

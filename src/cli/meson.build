@@ -3,6 +3,7 @@ cli_sources = files(
   'cli.c',
   'command.c',
   'doctor.c',
+  'export.c',
   'global_options.c',
   'help.c',
   'messages.c',

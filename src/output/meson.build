@@ -17,3 +17,4 @@ sources += files(
   'tracepoint_format.c',
   'tracepoint_guard.c',
 )
+subdir('export')

@@ -1,0 +1,100 @@
+#include "output/export/export.h"
+
+#include "base/context.h"
+
+#include <unistd.h>
+
+// clang-format off
+const struct export_format *const export_formats[] = {
+    &folded_format,
+    NULL,
+};
+// clang-format on
+
+const struct export_format *export_format_named(const char *name)
+{
+    const struct export_format *const *format = export_formats;
+    while (*format && !same_text((*format)->name, name))
+        format++;
+    return *format;
+}
+
+const struct export_format *export_format_for(const char *destination)
+{
+    const struct export_format *best = NULL;
+    size_t longest = 0;
+    for (const struct export_format *const *format = export_formats; *format; format++) {
+        for (size_t i = 0; i < COUNT_OF((*format)->marks) && (*format)->marks[i]; i++) {
+            const char *mark = (*format)->marks[i];
+            bool fits = ends_with(mark, "://") ? starts_with(destination, mark)
+                                               : ends_with(destination, mark);
+            if (fits && strlen(mark) > longest) {
+                best = *format;
+                longest = strlen(mark);
+            }
+        }
+    }
+    return best;
+}
+
+bool export_next_input(struct export_job *job)
+{
+    const char *path = job->options->inputs[job->next_input];
+    recording_close(job->recording);
+    job->recording = NULL;
+    if (path && !context_failed(job->context)) {
+        job->recording = recording_open(job->context, path);
+        job->next_input++;
+    }
+    return job->recording;
+}
+
+static void write_stream(const struct export_format *format, struct export_job *job)
+{
+    if (format->target == EXPORT_TO_BINARY && isatty(job->output->descriptor))
+        context_fail(job->context, FAILURE_USAGE, "%s is not text; name a file with -o",
+                     format->name);
+    else if (format->target == EXPORT_TO_BINARY || format->target == EXPORT_TO_TEXT)
+        format->write(job);
+    else
+        context_fail(job->context, FAILURE_USAGE,
+                     "%s cannot be streamed; say where it goes with -o", format->name);
+}
+
+static void write_file(const struct export_format *format, struct export_job *job)
+{
+    const struct export_options *options = job->options;
+    struct output_file_options rules = {
+        .keeps_existing = format->target == EXPORT_TO_DATABASE && !options->may_replace,
+        .inputs = options->inputs,
+    };
+    struct output_file file;
+    if (output_file_open(&file, job->context, options->destination, &rules)) {
+        job->output = &file.output;
+        if (file.is_stream)
+            write_stream(format, job);
+        else
+            format->write(job);
+        job->output = NULL;
+        bool is_committed = output_file_commit(&file);
+        (void)is_committed; // the context has the reason
+    }
+    output_file_close(&file);
+}
+
+void export_write(const struct export_format *format, const struct export_options *options,
+                  const struct analysis_options *analysis, struct output *standard_output)
+{
+    struct export_job job = {standard_output->buffer.context, options, analysis};
+    if (!export_next_input(&job))
+        return;
+    if (same_text(options->destination, "-")) {
+        job.output = standard_output;
+        write_stream(format, &job);
+    } else if (format->target == EXPORT_TO_OWN) {
+        format->write(&job);
+    } else {
+        write_file(format, &job);
+    }
+    recording_close(job.recording);
+}

@@ -1,0 +1,4 @@
+sources += files(
+  'export.c',
+  'folded.c',
+)
