@@ -1,5 +1,4 @@
 sources += files(
-  'data_source.c',
   'doctor_json.c',
   'doctor_text.c',
   'graph_text.c',
@@ -13,8 +12,5 @@ sources += files(
   'script_line.c',
   'stats.c',
   'table_text.c',
-  'tracepoint.c',
-  'tracepoint_format.c',
-  'tracepoint_guard.c',
 )
 subdir('export')

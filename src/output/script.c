@@ -6,7 +6,7 @@
 #include "base/workers.h"
 #include "output/record_text.h"
 #include "output/script_line.h"
-#include "output/tracepoint.h"
+#include "perfdata/tracepoint.h"
 
 #define LARGEST_BUFFER (3 * MIB / 2)
 #define NAMING_FIELDS (FIELD(SYM) | FIELD(SRCLINE))

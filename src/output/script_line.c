@@ -1,8 +1,8 @@
 #include "output/script_line.h"
 
-#include "output/data_source.h"
 #include "output/digits.h"
-#include "output/tracepoint.h"
+#include "perfdata/data_source.h"
+#include "perfdata/tracepoint.h"
 
 #include <inttypes.h>
 

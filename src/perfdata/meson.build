@@ -1,4 +1,5 @@
 sources += files(
+  'data_source.c',
   'event.c',
   'event_name.c',
   'features.c',
@@ -9,5 +10,8 @@ sources += files(
   'sample.c',
   'scanner.c',
   'stream_header.c',
+  'tracepoint.c',
+  'tracepoint_format.c',
+  'tracepoint_guard.c',
   'tracing_data.c',
 )

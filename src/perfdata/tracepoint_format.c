@@ -1,4 +1,4 @@
-#include "output/tracepoint_format.h"
+#include "perfdata/tracepoint_format.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "output/tracepoint_guard.h"
+#include "perfdata/tracepoint_guard.h"
 
 #include <event-parse.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "output/tracepoint.h"
+#include "perfdata/tracepoint.h"
 
 #include "base/context.h"
-#include "output/tracepoint_format.h"
-#include "output/tracepoint_guard.h"
+#include "perfdata/tracepoint_format.h"
+#include "perfdata/tracepoint_guard.h"
 #include "perfdata/tracing_data.h"
 
 #include <event-parse.h>

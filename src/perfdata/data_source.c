@@ -1,9 +1,4 @@
-#include "output/data_source.h"
-
-static u64 bits(u64 source, unsigned first, unsigned count)
-{
-    return source >> first & ((1ULL << count) - 1);
-}
+#include "perfdata/data_source.h"
 
 // Joins the names of the set flags with " or ". Returns whether there were any.
 static bool append_flags(u64 flags, const char *const *names, size_t count, struct text *text)
@@ -18,10 +13,10 @@ static bool append_flags(u64 flags, const char *const *names, size_t count, stru
 static const char *operation_name(u64 source)
 {
     static const char *const names[] = {"N/A", "LOAD", "STORE", "PFETCH", "EXEC"};
-    return bits(source, 0, 5) ? names[__builtin_ctzll(source)] : "No";
+    return data_source_operation(source) ? names[__builtin_ctzll(source)] : "No";
 }
 
-static void append_level(u64 source, struct text *text)
+void data_source_append_level(u64 source, struct text *text)
 {
     static const char *const old_levels[] = {NULL,
                                              NULL,
@@ -43,38 +38,61 @@ static void append_level(u64 source, struct text *text)
         "PMEM"};
     static const char *const hops[8] = {NULL, "core, same node", "node, same socket",
                                         "socket, same board", "board"};
-    u64 old = bits(source, 5, 14);
-    const char *level = levels[bits(source, 33, 4)], *hop = hops[bits(source, 43, 3)];
-    const char *outcome = old & 2 ? "hit" : old & 4 ? "miss" : "";
+    u64 old = data_source_old_level(source);
+    const char *level = levels[data_source_level(source)], *hop = hops[data_source_hops(source)];
+    const char *outcome = old & DATA_OLD_HIT ? "hit" : old & DATA_OLD_MISS ? "miss" : "";
     if (level)
-        text_format(text, "%s%s%s%s %s", bits(source, 37, 1) ? "Remote " : "", hop ? hop : "",
-                    hop ? " " : "", level, outcome);
+        text_format(text, "%s%s%s%s %s", data_source_remote(source) ? "Remote " : "",
+                    hop ? hop : "", hop ? " " : "", level, outcome);
     else if (append_flags(old, old_levels, COUNT_OF(old_levels), text))
         text_format(text, " %s", outcome);
     else
         text_add(text, "N/A");
 }
 
-void data_source_append(u64 source, struct text *text)
+void data_source_append_snoop(u64 source, struct text *text)
 {
     static const char *const snoops[] = {"N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"};
-    static const char *const walks[] = {"N/A", NULL, NULL, "L1", "L2", "Walker", "Fault"};
-    text_format(text, "|OP %s|LVL ", operation_name(source));
-    append_level(source, text);
-    text_add(text, "|SNP ");
-    if (!append_flags(bits(source, 19, 5) | bits(source, 38, 2) << 5, snoops, COUNT_OF(snoops),
-                      text))
+    if (!append_flags(data_source_snoop(source), snoops, COUNT_OF(snoops), text))
         text_add(text, "N/A");
-    u64 walk = bits(source, 26, 7), lock = bits(source, 24, 2), blocked = bits(source, 40, 3);
-    text_add(text, "|TLB ");
+}
+
+void data_source_append_tlb(u64 source, struct text *text)
+{
+    static const char *const walks[] = {"N/A", NULL, NULL, "L1", "L2", "Walker", "Fault"};
+    u64 walk = data_source_tlb(source);
     if (!append_flags(walk, walks, COUNT_OF(walks), text))
         text_add(text, "N/A");
-    text_format(text, "%s%s|LCK %s|BLK ", walk & 2 ? " hit" : "", walk & 4 ? " miss" : "",
-                lock & 1   ? "N/A"
-                : lock & 2 ? "Yes"
-                           : "No");
+    text_format(text, "%s%s", walk & DATA_TLB_HIT ? " hit" : "",
+                walk & DATA_TLB_MISS ? " miss" : "");
+}
+
+void data_source_append_lock(u64 source, struct text *text)
+{
+    u64 lock = data_source_lock(source);
+    text_add(text, lock & 1 ? "N/A" : lock & DATA_LOCKED ? "Yes" : "No");
+}
+
+void data_source_append_blocked(u64 source, struct text *text)
+{
+    u64 blocked = data_source_blocked(source);
     if (!blocked || blocked & 1)
         text_add(text, " N/A");
     else
-        text_format(text, "%s%s", blocked & 2 ? " Data" : "", blocked & 4 ? " Addr" : "");
+        text_format(text, "%s%s", blocked & DATA_BLOCKED_BY_DATA ? " Data" : "",
+                    blocked & DATA_BLOCKED_BY_ADDRESS ? " Addr" : "");
+}
+
+void data_source_append(u64 source, struct text *text)
+{
+    text_format(text, "|OP %s|LVL ", operation_name(source));
+    data_source_append_level(source, text);
+    text_add(text, "|SNP ");
+    data_source_append_snoop(source, text);
+    text_add(text, "|TLB ");
+    data_source_append_tlb(source, text);
+    text_add(text, "|LCK ");
+    data_source_append_lock(source, text);
+    text_add(text, "|BLK ");
+    data_source_append_blocked(source, text);
 }
