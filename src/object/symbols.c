@@ -3,6 +3,7 @@
 
 // An index costs about this many passes to build, so waiting at most doubles the cost.
 #define PASSES_BEFORE_INDEX 2
+#define NEIGHBOURS 16
 
 void symbols_init(struct symbols *symbols, struct context *context)
 {
@@ -84,4 +85,38 @@ bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
     if (pattern == LOOKUP_REPEATED)
         symbol_outline_build(symbols);
     return symbol_stream_lookup(symbols, addresses, count, hits);
+}
+
+static u32 distance_to_next(struct symbols *symbols, struct symbol_scan *scan,
+                            struct symbol_entry entry)
+{
+    u64 next = UINT64_MAX;
+    scan->end = MIN(scan->next + NEIGHBOURS, symbols->count);
+    while (symbol_scan_next(scan))
+        for (size_t i = 0; i < scan->count; i++)
+            if (scan->entries[i].start > entry.start)
+                next = MIN(next, scan->entries[i].start);
+    // The table need not be sorted, so another symbol may lie between.
+    u64 last = next - 1;
+    struct symbol_hit hit;
+    bool is_proven = next - entry.start <= entry.size &&
+                     symbols_lookup(symbols, &last, 1, LOOKUP_REPEATED, &hit) &&
+                     hit.number == tag_number(entry.tag);
+    return is_proven ? (u32)(next - entry.start) : 0;
+}
+
+struct symbol_facts symbols_describe(struct symbols *symbols, u32 number)
+{
+    static const enum symbol_binding bindings[RANK_TYPED] = {
+        [RANK_WEAK] = BINDING_WEAK, [RANK_LOCAL] = BINDING_LOCAL, [RANK_GLOBAL] = BINDING_GLOBAL};
+    struct symbol_scan scan;
+    scan.symbols = symbols;
+    scan.next = number;
+    scan.end = number + 1;
+    if (!symbol_scan_next(&scan))
+        return (struct symbol_facts){0};
+    struct symbol_entry entry = scan.entries[0];
+    return (struct symbol_facts){tag_is_unsized(entry.tag) ? distance_to_next(symbols, &scan, entry)
+                                                           : entry.size,
+                                 bindings[tag_rank(entry.tag) % RANK_TYPED]};
 }

@@ -48,6 +48,21 @@ void symbols_destroy(struct symbols *symbols);
 MUST_CHECK bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
                                enum lookup_pattern pattern, struct symbol_hit *hits);
 
+// As ELF numbers them.
+enum symbol_binding {
+    BINDING_LOCAL,
+    BINDING_GLOBAL,
+    BINDING_WEAK,
+};
+
+struct symbol_facts {
+    u32 size; // 0 if unknown
+    enum symbol_binding binding;
+};
+
+// A symbol with no size of its own reaches to the next one, if that is listed soon after it.
+struct symbol_facts symbols_describe(struct symbols *symbols, u32 number);
+
 // The address of the first symbol with that raw name, of any type. False if there is none.
 bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address);
 

@@ -63,6 +63,14 @@ static inline bool event_is_dummy(const struct event *event)
     return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;
 }
 
+// Whether each sample is one taken branch, whose address is its target.
+static inline bool event_traces_branches(const struct event *event)
+{
+    const struct event_attr *attr = &event->attr;
+    return attr->type == EVENT_HARDWARE && attr->config == HARDWARE_BRANCHES &&
+           attr->sample_period == 1 && !attr_has(attr, ATTR_FREQUENCY);
+}
+
 // Takes a printable copy of the name.
 MUST_CHECK bool event_set_name(struct context *context, struct event *event, const char *name,
                                size_t length);

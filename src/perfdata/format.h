@@ -140,6 +140,10 @@ enum software_event {
     SOFTWARE_DUMMY = 9,
 };
 
+enum hardware_event {
+    HARDWARE_BRANCHES = 4,
+};
+
 // Call-chain entries from CHAIN_FIRST_MARKER up say whose addresses follow.
 #define CHAIN_FIRST_MARKER ((u64)-4095)
 #define CHAIN_HYPERVISOR ((u64)-32)

@@ -6,5 +6,7 @@ sources += files(
   'name_cache.c',
   'naming.c',
   'pipeline.c',
+  'sample_stream.c',
   'sequencer.c',
+  'stream_frame.c',
 )

@@ -313,6 +313,11 @@ static const struct name *read_symbol(struct worker_state *state, const struct f
     return &symbol->name;
 }
 
+u32 name_symbol_number(const struct name *symbol)
+{
+    return (u32)CONTAINER_OF(symbol, const struct symbol_name, name)->number;
+}
+
 static void add_symbols(struct worker_state *state, const struct image *image,
                         const struct frame_query *queries, size_t count)
 {

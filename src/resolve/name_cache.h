@@ -30,6 +30,9 @@ struct frame_names {
     const struct source_names *source; // null if there is nothing to add to the symbol
 };
 
+// For a frame's `symbol`: its number in the image's table.
+u32 name_symbol_number(const struct name *symbol);
+
 struct name_cache;
 
 struct name_cache *name_cache_create(struct locator *locator, struct context *context,

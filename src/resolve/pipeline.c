@@ -23,6 +23,8 @@ struct pipeline {
     struct context *context;
     const struct analysis_options *options;
     const struct consumer *consumer;
+    const char *name; // the recording's
+    bool judges_quality;
     struct locator *locator;
     u16 machine;
 
@@ -89,8 +91,9 @@ static void lock_sequencer(struct pipeline *pipeline)
     pthread_mutex_lock(&pipeline->sequencer_lock);
 }
 
-static bool next_batch(struct pipeline *pipeline, struct worker *worker)
+bool worker_next_batch(struct worker *worker)
 {
+    struct pipeline *pipeline = worker->pipeline;
     const struct analysis_options *options = pipeline->options;
     lock_sequencer(pipeline);
     bool has_batch = sequencer_fill(pipeline->sequencer, &worker->batch);
@@ -100,42 +103,44 @@ static bool next_batch(struct pipeline *pipeline, struct worker *worker)
         options->progress(options->progress_argument, done, total);
     }
     pthread_mutex_unlock(&pipeline->sequencer_lock);
+    walker_forget_maps(&worker->walker);
     return has_batch;
 }
 
-static void work(void *argument)
+struct worker pipeline_join(struct pipeline *pipeline)
 {
-    struct pipeline *pipeline = argument;
-    struct worker worker = {
+    return (struct worker){
         .pipeline = pipeline,
         .index = pipeline->worker_count++,
         .walker = {pipeline->context, pipeline->locator, pipeline->options->walk,
                    pipeline->machine},
     };
-    while (next_batch(pipeline, &worker)) {
-        walker_forget_maps(&worker.walker);
-        pipeline->consumer->process(pipeline->consumer->argument, &worker);
-        worker_end_turn(&worker);
-    }
-    walker_free(&worker.walker);
+}
+
+void worker_leave(struct worker *worker)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    walker_free(&worker->walker);
     lock_sequencer(pipeline);
-    sequencer_free_batch(pipeline->sequencer, &worker.batch);
-    walk_totals_add(&pipeline->walked, &worker.walker.totals);
+    sequencer_free_batch(pipeline->sequencer, &worker->batch);
+    walk_totals_add(&pipeline->walked, &worker->walker.totals);
     pthread_mutex_unlock(&pipeline->sequencer_lock);
 }
 
-bool pipeline_run(struct recording *recording, struct machine *machine,
-                  const struct analysis_options *options, const struct consumer *consumer,
-                  struct sequencer_totals *totals)
+struct pipeline *pipeline_create(struct recording *recording, struct machine *machine,
+                                 const struct analysis_options *options,
+                                 struct sequencer_options sequencing)
 {
-    struct context *context = recording->context;
-    struct sequencer_options sequencing = consumer->sequencing;
+    struct pipeline *pipeline = mem_alloc(recording->context, sizeof *pipeline);
+    if (!pipeline)
+        return NULL;
     sequencing.ignores_traces = options->ignores_traces;
     u16 recorded_machine = features_machine(recording);
-    struct pipeline pipeline = {
-        .context = context,
+    *pipeline = (struct pipeline){
+        .context = recording->context,
+        .name = recording->name,
         .options = options,
-        .consumer = consumer,
+        .judges_quality = sequencing.judges_quality,
         .locator = machine->locator,
         // A killed recorder does not say. Tables of another architecture then simply do not apply.
         .machine = recorded_machine ? recorded_machine : HOST_MACHINE,
@@ -144,17 +149,54 @@ bool pipeline_run(struct recording *recording, struct machine *machine,
         .turn_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
     };
-    if (!pipeline.sequencer)
+    if (pipeline->sequencer)
+        return pipeline;
+    pipeline_destroy(pipeline);
+    return NULL;
+}
+
+bool pipeline_finish(struct pipeline *pipeline, struct sequencer_totals *totals)
+{
+    if (context_failed(pipeline->context))
         return false;
-    workers_run(context, SIZE_MAX, work, &pipeline);
-    if (!context_failed(context)) {
-        struct sequencer_totals seen =
-            sequencer_finish(pipeline.sequencer, pipeline.walked.malformed_samples);
-        if (!sequencing.judges_quality)
-            walk_totals_warn(context, recording->name, &pipeline.walked);
-        if (totals)
-            *totals = seen;
+    struct sequencer_totals seen =
+        sequencer_finish(pipeline->sequencer, pipeline->walked.malformed_samples);
+    if (!pipeline->judges_quality)
+        walk_totals_warn(pipeline->context, pipeline->name, &pipeline->walked);
+    if (totals)
+        *totals = seen;
+    return !context_failed(pipeline->context);
+}
+
+void pipeline_destroy(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    sequencer_destroy(pipeline->sequencer);
+    mem_free(pipeline->context, pipeline);
+}
+
+static void work(void *argument)
+{
+    struct pipeline *pipeline = argument;
+    struct worker worker = pipeline_join(pipeline);
+    while (worker_next_batch(&worker)) {
+        pipeline->consumer->process(pipeline->consumer->argument, &worker);
+        worker_end_turn(&worker);
     }
-    sequencer_destroy(pipeline.sequencer);
-    return !context_failed(context);
+    worker_leave(&worker);
+}
+
+bool pipeline_run(struct recording *recording, struct machine *machine,
+                  const struct analysis_options *options, const struct consumer *consumer,
+                  struct sequencer_totals *totals)
+{
+    struct pipeline *pipeline = pipeline_create(recording, machine, options, consumer->sequencing);
+    if (!pipeline)
+        return false;
+    pipeline->consumer = consumer;
+    workers_run(pipeline->context, SIZE_MAX, work, pipeline);
+    bool is_done = pipeline_finish(pipeline, totals);
+    pipeline_destroy(pipeline);
+    return is_done;
 }

@@ -50,3 +50,16 @@ void worker_end_turn(struct worker *worker);
 MUST_CHECK bool pipeline_run(struct recording *recording, struct machine *machine,
                              const struct analysis_options *options,
                              const struct consumer *consumer, struct sequencer_totals *totals);
+
+// The steps of pipeline_run(), for a caller that orders the batches itself, by their numbers.
+struct pipeline *pipeline_create(struct recording *recording, struct machine *machine,
+                                 const struct analysis_options *options,
+                                 struct sequencer_options sequencing);
+struct worker pipeline_join(struct pipeline *pipeline);
+// False at the end, or if the context failed.
+bool worker_next_batch(struct worker *worker);
+void worker_leave(struct worker *worker);
+// Warns of what was skipped, lost or cut. Every worker must have left, as for pipeline_destroy().
+MUST_CHECK bool pipeline_finish(struct pipeline *pipeline, struct sequencer_totals *totals);
+// Accepts null.
+void pipeline_destroy(struct pipeline *pipeline);
