@@ -28,7 +28,8 @@ test: packages-build packages-run packages-test
 	@ninja -C $(BUILD)
 	@$(PYTHON) scripts/run_tests.py $(BUILD) $(TEST_OPTIONS)
 
-test-all: packages-test-all
+test-all: packages-test packages-test-all
+	@PYTHON=$(PYTHON) scripts/install-programs
 	@$(MAKE) --no-print-directory test TEST_OPTIONS="--marker '' $(TEST_OPTIONS)"
 
 bench: packages-build packages-run packages-bench all

@@ -17,6 +17,13 @@ def need(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
+def installed(name):
+    """The launcher of a program that scripts/install-programs provides."""
+    path = Path(__file__).resolve().parent.parent / ".programs/bin" / name
+    assert path.exists(), f"there is no {name}: run scripts/install-programs {name}"
+    return path
+
+
 def run_tool(*command, **options):
     need(command[0])
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, timeout=120,
