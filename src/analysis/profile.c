@@ -330,7 +330,7 @@ bool profile_rewind(struct profile *profile)
     return tally_rewind(profile->stacks);
 }
 
-bool profile_next(struct profile *profile, struct stack *stack)
+static bool read_stack(struct profile *profile, struct stack *stack)
 {
     struct tally_entry entry;
     if (!tally_next(profile->stacks, &entry))
@@ -347,4 +347,12 @@ bool profile_next(struct profile *profile, struct stack *stack)
             string_table_add(profile->context, &profile->places.strings, name, strlen(name));
     }
     return true;
+}
+
+bool profile_next(struct profile *profile, struct stack *stack)
+{
+    while (read_stack(profile, stack))
+        if (!profile->lens.adapt || profile->lens.adapt(profile->lens.argument, stack))
+            return true;
+    return false;
 }

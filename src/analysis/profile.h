@@ -63,8 +63,16 @@ struct event_totals {
     struct sums all, shown; // before and after the filters on tasks and code
 };
 
+// Stands between a profile and whoever reads its stacks. `adapt` may change a stack, or return
+// false to leave it out.
+struct stack_lens {
+    bool (*adapt)(void *argument, struct stack *stack);
+    void *argument;
+};
+
 struct profile {
     struct context *context;
+    struct stack_lens lens; // none at first
     struct machine *machine;
     struct filter filter;
     struct places places;

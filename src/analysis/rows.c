@@ -101,7 +101,7 @@ u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
     return pack_place(at, &place);
 }
 
-static struct row_key unpack_row_key(unsigned details, struct cursor cursor)
+struct row_key unpack_row_key(unsigned details, struct cursor cursor)
 {
     struct row_key key = {.circumstances = unpack_circumstances(&cursor)};
     key.dso = details & DETAIL_DSO ? (u32)cursor_uleb(&cursor) : 0;

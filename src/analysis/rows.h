@@ -77,3 +77,5 @@ static inline u64 row_weight(const struct rows *rows, const u64 *figures)
 // A row's key is packed in two steps, since a stack's frames share the first. Each returns the end.
 u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at);
 u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at);
+// `details` are those of the row's level.
+struct row_key unpack_row_key(unsigned details, struct cursor cursor);

@@ -120,3 +120,16 @@ struct symbol_facts symbols_describe(struct symbols *symbols, u32 number)
                                                            : entry.size,
                                  bindings[tag_rank(entry.tag) % RANK_TYPED]};
 }
+
+void symbols_each(struct symbols *symbols,
+                  bool (*visit)(void *argument, u32 number, u64 start, u32 size), void *argument)
+{
+    struct symbol_scan scan;
+    symbol_scan_start(&scan, symbols);
+    while (symbol_scan_next(&scan))
+        for (const struct symbol_entry *entry = scan.entries; entry < scan.entries + scan.count;
+             entry++)
+            if (!visit(argument, tag_number(entry->tag), entry->start,
+                       tag_is_unsized(entry->tag) ? 0 : entry->size))
+                return;
+}

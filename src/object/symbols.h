@@ -66,6 +66,11 @@ struct symbol_facts symbols_describe(struct symbols *symbols, u32 number);
 // The address of the first symbol with that raw name, of any type. False if there is none.
 bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address);
 
+// Visits every symbol, in the order of their numbers, until `visit` returns false. `size` is 0 if
+// the table gives none.
+void symbols_each(struct symbols *symbols,
+                  bool (*visit)(void *argument, u32 number, u64 start, u32 size), void *argument);
+
 // Reads names through small buffers that it keeps, so ascending numbers are cheapest. It belongs to
 // one thread, and serves any number of tables.
 struct name_reader;

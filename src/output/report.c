@@ -129,7 +129,7 @@ static void write_tables(struct report *report, const struct report_options *opt
     graph_writer_free(&report->graphs);
 }
 
-static bool plan(const struct recording *recording, const struct report_options *options,
+bool report_plan(const struct recording *recording, const struct report_options *options,
                  struct layout *layout, struct graph_options *graph,
                  struct profile_options *collecting)
 {
@@ -180,7 +180,7 @@ bool report_write(struct recording *recording, const struct analysis_options *an
     struct report report = {.context = context, .recording = recording, .output = output};
     struct layout layout;
     struct profile_options collecting;
-    if (!plan(recording, options, &layout, &report.graph, &collecting))
+    if (!report_plan(recording, options, &layout, &report.graph, &collecting))
         return false;
     struct profile *profile = profile_collect(recording, analysis, &collecting);
     struct rows_options summing = {

@@ -25,6 +25,11 @@ struct report_options {
     bool has_header; // the recording's header has been written already
 };
 
+// Works out the columns, the graphs and what has to be collected for them.
+MUST_CHECK bool report_plan(const struct recording *recording, const struct report_options *options,
+                            struct layout *layout, struct graph_options *graph,
+                            struct profile_options *collecting);
+
 // False if the context failed.
 bool report_write(struct recording *recording, const struct analysis_options *analysis,
                   const struct report_options *options, struct output *output);
