@@ -28,6 +28,8 @@ enum detail {
 // Those that need symbols to be looked up.
 #define NAMED_DETAILS (DETAIL_SYMBOL | DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_PARENT)
 
+#define DEFAULT_PARENT "^sys_|^do_page_fault"
+
 struct profile_options {
     unsigned details;       // of a sample and its ip
     unsigned chain_details; // of the frames of its call chain; 0 if chains are not wanted

@@ -414,6 +414,13 @@ static size_t read_locked(pthread_mutex_t *lock, const size_t *value)
     return copy;
 }
 
+size_t budget_shrink(struct context *context)
+{
+    while (shrink(context))
+        continue;
+    return read_locked(&context->budget.lock, &context->budget.used);
+}
+
 bool budget_is_tight(struct context *context)
 {
     struct budget *budget = &context->budget;

@@ -77,6 +77,9 @@ void mem_free(struct context *context, void *memory);
 // Fails the context for want of `size` more bytes. Returns false.
 bool mem_fail(struct context *context, size_t size);
 
+// Drops or spills all that it can, and returns the bytes still held.
+size_t budget_shrink(struct context *context);
+
 // Whether little would be left even after shrinking. For tables that shrink themselves.
 bool budget_is_tight(struct context *context);
 

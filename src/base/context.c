@@ -21,11 +21,7 @@ void context_init(struct context *context, const struct context_options *options
 
 void context_deinit(struct context *context)
 {
-    while (context->warnings) {
-        struct warning *next = context->warnings->next;
-        mem_free(context, context->warnings);
-        context->warnings = next;
-    }
+    context_forget_warnings(context);
     spill_deinit(&context->spill);
     file_cache_deinit(&context->files);
     cache_deinit(&context->cache);
@@ -81,6 +77,15 @@ void context_each_warning(struct context *context, void (*visit)(void *, const c
 {
     for (const struct warning *warning = context->warnings; warning; warning = warning->next)
         visit(argument, warning->text);
+}
+
+void context_forget_warnings(struct context *context)
+{
+    while (context->warnings) {
+        struct warning *next = context->warnings->next;
+        mem_free(context, context->warnings);
+        context->warnings = next;
+    }
 }
 
 size_t context_share(const struct context *context, unsigned percent, size_t most)

@@ -30,6 +30,7 @@ struct context_options {
     unsigned open_files;         // descriptors that the file cache may hold; 0 for a default
     const char *spill_directory; // null for /tmp
     struct budget_hook hook;
+    bool blocks_signals; // in the threads that it starts
 };
 
 struct warning;
@@ -68,6 +69,9 @@ void context_warn(struct context *context, const char *format, ...) PRINTF_LIKE(
 // Visits the warnings in text order, which does not depend on the timing of threads.
 void context_each_warning(struct context *context, void (*visit)(void *, const char *),
                           void *argument);
+
+// No other thread may be running.
+void context_forget_warnings(struct context *context);
 
 // `percent` of the memory limit, but at most `most`: how a part of the program sizes itself.
 size_t context_share(const struct context *context, unsigned percent, size_t most);

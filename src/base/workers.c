@@ -2,6 +2,8 @@
 
 #include "base/context.h"
 
+#include <signal.h>
+
 #define MOST_WORKERS 64U
 // A worker is worth having only if it can have this much, for its stack and its batches.
 #define MEMORY_PER_WORKER (5 * MIB)
@@ -22,6 +24,9 @@ bool task_start(struct context *context, struct task *task, void (*function)(voi
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE + STACK_OVERHEAD);
+    sigset_t all;
+    if (context->options.blocks_signals && sigfillset(&all) == 0)
+        pthread_attr_setsigmask_np(&attributes, &all);
     task->is_running = pthread_create(&task->thread, &attributes, run_task, task) == 0;
     pthread_attr_destroy(&attributes);
     if (!task->is_running)

@@ -2,7 +2,6 @@
 
 #include "output/header.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,17 +69,6 @@ const char *analysis_default_input(void)
     return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
 }
 
-static const char *find_cache(const struct session *session, struct text *buffer)
-{
-    const char *named =
-        session->build_id_directory ? session->build_id_directory : getenv("PERF_BUILDID_DIR");
-    const char *home = getenv("HOME");
-    if ((named && *named) || !home)
-        return named;
-    text_format(buffer, "%s/.debug", home);
-    return text_string(buffer);
-}
-
 void analysis_prepare(struct analysis *analysis, struct session *session,
                       const struct analysis_settings *settings)
 {
@@ -98,7 +86,8 @@ void analysis_prepare(struct analysis *analysis, struct session *session,
         .progress = session->progress,
         .progress_argument = session->progress_argument,
     };
-    analysis->options.search.build_id_directory = find_cache(session, &analysis->cache_directory);
+    analysis->options.search.build_id_directory =
+        locator_cache_directory(session->build_id_directory, &analysis->cache_directory);
     analysis->options.search.symbol_dirs = settings->symbol_dirs.words;
     analysis->options.search.symbol_dir_count = settings->symbol_dirs.count;
     analysis->options.search.debuginfod = session->debuginfod;

@@ -6,6 +6,7 @@
 #include "perfdata/features.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 // Returns null for empty text.
@@ -20,6 +21,16 @@ static bool check_readable(struct context *context, const char *path)
 {
     return !path || access(path, R_OK) == 0 ||
            context_fail(context, FAILURE_INPUT, "%s: %s", path, error_text(errno));
+}
+
+const char *locator_cache_directory(const char *named, struct text *buffer)
+{
+    named = named ? named : getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if ((named && *named) || !home)
+        return named;
+    text_format(buffer, "%s/.debug", home);
+    return text_string(buffer);
 }
 
 struct locator *locator_create(const struct recording *recording,

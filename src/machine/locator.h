@@ -20,6 +20,10 @@ struct search_options {
     struct debuginfod_options debuginfod;
 };
 
+// The build-id cache: `named` unless that is null, else $PERF_BUILDID_DIR, else ~/.debug, for which
+// `buffer` is used. Null if there is none.
+const char *locator_cache_directory(const char *named, struct text *buffer);
+
 struct locator *locator_create(const struct recording *recording,
                                const struct search_options *options);
 // Accepts null. Every image must have been released.

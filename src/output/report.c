@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 
-#define DEFAULT_PARENT "^sys_|^do_page_fault"
 // What a waiting row costs, besides its own bytes.
 #define ROW_OVERHEAD 128
 

@@ -105,17 +105,15 @@ static bool start(struct feed *feed)
     return feed->file;
 }
 
-struct feed *feed_open(struct context *context, const char *path, const char *name)
+struct feed *feed_open(struct context *context, const char *path, int descriptor, const char *name)
 {
     struct feed *feed = mem_alloc_as(context, MEMORY_INPUT, sizeof *feed);
     if (!feed)
         return NULL;
     feed->context = context;
     feed->name = name;
-    feed->owns_descriptor = !same_text(path, "-");
-    feed->descriptor = feed->owns_descriptor
-                           ? file_open_descriptor(context, path, O_RDONLY | O_NOCTTY)
-                           : STDIN_FILENO;
+    feed->owns_descriptor = path;
+    feed->descriptor = path ? file_open_descriptor(context, path, O_RDONLY | O_NOCTTY) : descriptor;
     if (start(feed))
         return feed;
     feed_close(feed);

@@ -6,8 +6,9 @@
 
 struct feed;
 
-// "-" is standard input. Null, with the context failed, if it cannot be opened.
-struct feed *feed_open(struct context *context, const char *path, const char *name);
+// If `path` is null it reads `descriptor`, which stays the caller's. Null, with the context failed,
+// if it cannot be opened.
+struct feed *feed_open(struct context *context, const char *path, int descriptor, const char *name);
 // Accepts null.
 void feed_close(struct feed *feed);
 

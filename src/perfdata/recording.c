@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -280,42 +281,66 @@ static bool find_parts(struct recording *recording)
     return true;
 }
 
-static bool open_feed(struct recording *recording, const char *path)
+static bool open_path(struct recording *recording, const char *path)
 {
     struct context *context = recording->context;
     SCOPED_TEXT main_file = text_empty(context);
     text_add(&main_file, path);
     struct stat status;
-    if (!same_text(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
         text_add(&main_file, "/data");
         if (stat(text_string(&main_file), &status) != 0 && errno == ENOENT)
             return refuse(recording, "a directory, but not a recording: it has no file named data");
         if (!(recording->directory = mem_copy_text(context, path)))
             return false;
     }
-    if (!(same_text(path, "-") ? fstat(STDIN_FILENO, &status)
-                               : stat(text_string(&main_file), &status))) {
+    if (stat(text_string(&main_file), &status) == 0) {
         recording->modified_at = status.st_mtime;
-        if (S_ISREG(status.st_mode) && !same_text(path, "-"))
+        if (S_ISREG(status.st_mode))
             recording->main_file = mem_copy_text(context, text_string(&main_file));
     }
     if (!context_failed(context))
-        recording->feed = feed_open(context, text_string(&main_file), recording->name);
+        recording->feed = feed_open(context, text_string(&main_file), -1, recording->name);
     return recording->feed;
 }
 
-struct recording *recording_open(struct context *context, const char *path)
+static bool borrow_descriptor(struct recording *recording, int descriptor)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) == 0)
+        recording->modified_at = status.st_mtime;
+    return (recording->feed = feed_open(recording->context, NULL, descriptor, recording->name));
+}
+
+// It reads `descriptor` if `path` is null.
+static struct recording *create(struct context *context, const char *name, const char *path,
+                                int descriptor)
 {
     struct recording *recording = mem_alloc_as(context, MEMORY_INPUT, sizeof *recording);
     if (!recording)
         return NULL;
     recording->context = context;
-    recording->name = mem_copy_text(context, same_text(path, "-") ? "standard input" : path);
-    if (recording->name && open_feed(recording, path) && read_description(recording) &&
-        find_parts(recording) && !context_failed(context))
+    recording->name = mem_copy_text(context, name);
+    if (recording->name &&
+        (path ? open_path(recording, path) : borrow_descriptor(recording, descriptor)) &&
+        read_description(recording) && find_parts(recording) && !context_failed(context))
         return recording;
     recording_close(recording);
     return NULL;
+}
+
+struct recording *recording_open(struct context *context, const char *path)
+{
+    return same_text(path, "-") ? recording_open_descriptor(context, STDIN_FILENO)
+                                : create(context, path, path, -1);
+}
+
+struct recording *recording_open_descriptor(struct context *context, int descriptor)
+{
+    char name[32] = "standard input";
+    if (descriptor != STDIN_FILENO)
+        snprintf(name, sizeof name, "descriptor %d", descriptor);
+    return create(context, name, NULL, descriptor);
 }
 
 void recording_close(struct recording *recording)

@@ -35,6 +35,8 @@ struct recording {
 
 // "-" is standard input. Null if the context failed.
 struct recording *recording_open(struct context *context, const char *path);
+// The descriptor stays the caller's, and must outlive the recording.
+struct recording *recording_open_descriptor(struct context *context, int descriptor);
 // Accepts null.
 void recording_close(struct recording *recording);
 

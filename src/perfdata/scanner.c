@@ -250,8 +250,10 @@ static bool handle_synthetic(struct scanner *scanner, struct scanned *scanned)
     }
     switch (record->type) {
     case RECORD_ATTR:
-        return !recording->is_pipe || scanned->offset < recording->described_until ||
-               stream_header_add_event(recording, record);
+        if (!recording->is_pipe || scanned->offset < recording->described_until)
+            return true;
+        recording->described_until = scanned->offset + 1; // the stream may be read again
+        return stream_header_add_event(recording, record);
     case RECORD_TRACING_DATA:
         return skip_payload(scanned->lane, scanned, cursor_u32(&body));
     case RECORD_AUXTRACE:

@@ -172,6 +172,13 @@ void name_cache_release(struct name_cache *cache, unsigned worker)
     pthread_mutex_unlock(&cache->lock);
 }
 
+void name_cache_shrink(struct name_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    start_generation(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
 // The share grows with the limit, since the rest of a streaming command needs little more for it.
 static size_t generation_capacity(const struct context *context)
 {

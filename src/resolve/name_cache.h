@@ -41,6 +41,9 @@ struct name_cache *name_cache_create(struct locator *locator, struct context *co
 // Accepts null.
 void name_cache_destroy(struct name_cache *cache);
 
+// Forgets the names, as soon as no batch uses them.
+void name_cache_shrink(struct name_cache *cache);
+
 #define NAMES_AHEAD 24
 
 // Sets `names[i]` for each frame, and NAMES_AHEAD more, which are empty, so that a reader may

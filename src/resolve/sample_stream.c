@@ -389,6 +389,12 @@ void sample_stream_close(struct sample_stream *stream)
     mem_free(stream->context, stream);
 }
 
+void sample_stream_shrink(struct sample_stream *stream)
+{
+    if (stream->names && !stream->has_ended)
+        name_cache_shrink(stream->names);
+}
+
 const struct filter *sample_stream_filter(const struct sample_stream *stream)
 {
     return &stream->filter;

@@ -76,6 +76,9 @@ void sample_stream_close(struct sample_stream *stream);
 // recording to the context, or if the context failed.
 const struct stream_item *sample_stream_next(struct sample_stream *stream);
 
+// Forgets the names met so far. The item in hand stays valid.
+void sample_stream_shrink(struct sample_stream *stream);
+
 const struct filter *sample_stream_filter(const struct sample_stream *stream);
 
 struct stream_source {
