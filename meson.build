@@ -23,12 +23,14 @@ add_project_arguments(
   language: 'c',
 )
 
-dependencies = [
+linked_dependencies = [
   dependency('threads'),
   dependency('libzstd'),
   dependency('zlib'),
   dependency('liblzma'),
   dependency('libtraceevent', include_type: 'system'),
+]
+dependencies = linked_dependencies + [
   dependency('libxxhash').partial_dependency(compile_args: true, includes: true),
   cc.find_library('iberty', static: true),
 ]
@@ -41,6 +43,9 @@ if get_option('tests').allowed() and not meson.is_subproject()
   subdir('tests/unit')
   executable('debug_info_probe', 'tests/probes/debug_info_probe.c', dependencies: core)
   executable('allocation_sweep', 'tests/probes/allocation_sweep.c', dependencies: cli)
+  executable('library_probe', 'tests/probes/library_probe.c', link_with: interface_library,
+             include_directories: public_include, dependencies: core)
+  executable('top_functions', 'examples/top_functions.c', dependencies: perflite_dep)
   libdw = dependency('libdw', required: false, disabler: true)
   executable('unwind_rules_probe', 'tests/probes/unwind_rules_probe.c', dependencies: [core, libdw])
 endif

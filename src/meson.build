@@ -20,5 +20,7 @@ core = declare_dependency(
   dependencies: dependencies,
 )
 
+subdir('library')
+
 # The command is no part of the library.
 subdir('cli')

@@ -1,0 +1,250 @@
+// libperflite reads Linux perf.data recordings, and gives their samples, stacks and names.
+//
+// This header is the reference. A program built with it keeps working with every later release.
+//
+// Errors. A call that can fail returns a perflite_status, and takes a perflite_error last, which
+// may be null and is written only on an error. The library never prints, exits or handles a signal.
+//
+// Structs. The caller makes those that begin with `size`: zero one, and set `size` to its sizeof.
+// A zero member means the default, and so does a null pointer to the struct. The library copies
+// what it needs, strings included. All other structs belong to the library, are read-only, and may
+// gain members at their end, so they are always reached by pointer.
+//
+// Strings are NUL-terminated. In those from a recording or a binary, each control character is
+// written as \xNN. They need not be valid UTF-8.
+//
+// Lifetimes. Each result says how long it is valid. That holds whatever the memory limit evicts
+// meanwhile, and across a call to shrink.
+//
+// Threads. Handles share nothing, so any number may be in use at once. Each may be used by any
+// thread, but by one at a time. A call may need 512 KiB of stack. The threads that the library
+// starts block all signals, and live only during a pass; a child forked then must not use the
+// handle.
+#ifndef PERFLITE_H
+#define PERFLITE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The release of the library in use, such as "1.2.3".
+const char *perflite_version(void);
+
+// Errors are negative. Later releases may add more of them.
+typedef enum perflite_status {
+    PERFLITE_OK = 0,
+    PERFLITE_END = 1,        // a pass has no more to give
+    PERFLITE_BAD_CALL = -1,  // an argument, or the order of the calls, makes no sense
+    PERFLITE_BAD_INPUT = -2, // a file is missing, unreadable or malformed, or changed meanwhile
+    PERFLITE_NO_MEMORY = -3, // the work fits neither in the limit nor in the spill file
+    PERFLITE_CANCELLED = -4,
+} perflite_status;
+
+typedef struct perflite_error {
+    char message[1024]; // one line, which names the file and the cause
+} perflite_error;
+
+enum {
+    PERFLITE_RAW_NAMES = 1 << 0, // do not demangle
+    // Fetch missing files from $DEBUGINFOD_URLS. That client takes about 14 MiB beyond the limit.
+    PERFLITE_USE_DEBUGINFOD = 1 << 1,
+};
+
+typedef struct perflite_options {
+    size_t size;
+    // Bytes that the handle may hold, at least 1 MiB; 5 MiB is enough for ordinary recordings. The
+    // results are the same under any limit, or there is an error. The default is no limit.
+    size_t memory_limit;
+    uint32_t threads; // the most to use, the caller's included; by default, one for each CPU
+    uint32_t flags;
+    // Trees to search for the recorded binaries, under any name. A null pointer ends the list.
+    const char *const *symbol_directories;
+    const char *symfs;              // a directory that stands for the recorded machine's root
+    const char *kallsyms;           // of the recorded kernel
+    const char *vmlinux;            // of the recorded kernel
+    const char *build_id_directory; // perf's cache; by default $PERF_BUILDID_DIR, or ~/.debug
+    const char *spill_directory;    // by default $TMPDIR, or /tmp
+
+    // Callbacks get `user_data`, and must not call the library with the same handle.
+    void *user_data;
+    // These two are called as a recording is read, from any thread but from one at a time, and also
+    // between the caller's calls. `total` is 0 if unknown. Neither is called while input is
+    // awaited.
+    void (*on_progress)(void *user_data, uint64_t done, uint64_t total);
+    int (*is_cancelled)(void *user_data); // non-zero ends the pass with PERFLITE_CANCELLED
+    // Told of what costs part of the answer, such as a missing binary or a file cut short. It is
+    // called on the caller's thread: after opening, once a pass has read all of the recording, and
+    // after symbolising. The message is valid until it returns.
+    void (*on_warning)(void *user_data, const char *message);
+} perflite_options;
+
+// Recordings.
+
+typedef struct perflite_recording perflite_recording;
+
+// Opens a file, a pipe or a `perf record --threads` directory, which may be wrapped in gzip, zstd
+// or xz. "-" is standard input. On an error, `*recording` is null.
+perflite_status perflite_open(const char *path, const perflite_options *options,
+                              perflite_recording **recording, perflite_error *error);
+// The same, from the descriptor's current position. It stays the caller's, and must stay open until
+// perflite_close(). Without a path, less is known of when the recording was made, so prefer
+// perflite_open() for a file.
+perflite_status perflite_open_descriptor(int descriptor, const perflite_options *options,
+                                         perflite_recording **recording, perflite_error *error);
+// Ends any pass, and frees all that came from the recording. Accepts null.
+void perflite_close(perflite_recording *recording);
+
+typedef struct perflite_event {
+    const char *name;      // such as "cycles:u"
+    uint32_t index;        // in the header's list
+    uint32_t group_leader; // the index of its group's first event; its own if it is in no group
+    // As in struct perf_event_attr.
+    uint64_t config;
+    uint64_t sample_type;
+    uint32_t type;
+} perflite_event;
+
+// What the recording does not say is "" or 0.
+typedef struct perflite_header {
+    const char *hostname;
+    const char *os_release;
+    const char *architecture;
+    const char *cpu_description;
+    const char *recorder_version;
+    const char *command_line;       // the recorder's, with a space between words
+    uint64_t first_time, last_time; // of the samples, in nanoseconds
+    const perflite_event *const *events;
+    size_t event_count;
+} perflite_header;
+
+// It and all events are valid until perflite_close(). An event that a stream describes only after
+// its first sample is not listed, and has an index beyond the list.
+const perflite_header *perflite_get_header(const perflite_recording *recording);
+
+// Passes. A recording has one at a time, over its samples or over its rows; starting one ends the
+// last. So do PERFLITE_END and any error, and further calls for the next item repeat that result.
+// A stream from `perf record -o -` allows only one pass, unless it was saved in a plain file.
+
+// Which samples a pass takes. Each member is written as the value of the `perflite report` option
+// of that name. Copy a name from the last pass first, since that ends before the filter is read.
+typedef struct perflite_filter {
+    size_t size;
+    const char *comms;
+    const char *dsos;
+    const char *symbols;
+    const char *pid;
+    const char *tid;
+    const char *cpu;
+    const char *time;
+} perflite_filter;
+
+// How much is found out about a frame. Each depth includes those before it, and costs more.
+typedef enum perflite_depth {
+    PERFLITE_ADDRESSES = 0, // reads no binary, unless a stack dump has to be unwound
+    PERFLITE_MAPS = 1,      // binaries and offsets
+    PERFLITE_SYMBOLS = 2,
+    PERFLITE_LINES = 3, // source lines, and a frame for each inlined function
+} perflite_depth;
+
+enum {
+    PERFLITE_FRAME_KERNEL = 1 << 0,
+    PERFLITE_FRAME_INLINED = 1 << 1,   // into the next frame, which has the same address
+    PERFLITE_FRAME_GENERATED = 1 << 2, // by a JIT
+    PERFLITE_FRAME_GUEST = 1 << 3,     // of a virtual machine
+};
+
+// What is unknown, or beyond the depth asked for, is null or 0. A name is never a guess.
+typedef struct perflite_frame {
+    uint64_t address;     // in the process
+    const char *binary;   // its path, or a name such as "[kernel.kallsyms]"
+    const char *build_id; // in hexadecimal, as the recording gives it
+    uint64_t offset;      // in the binary, if that is a file
+    const char *function;
+    uint64_t symbol_offset; // from the start of the function that is not inlined
+    const char *source_file;
+    uint32_t line; // for a caller, that of the call
+    uint32_t flags;
+} perflite_frame;
+
+typedef struct perflite_stack {
+    const perflite_frame *const *frames; // innermost first
+    size_t frame_count;                  // at least 1
+} perflite_stack;
+
+typedef struct perflite_sample {
+    const perflite_event *event;
+    const perflite_stack *stack; // without a call chain, just where the sample fell
+    const char *comm;
+    uint64_t time; // in nanoseconds; 0 if it was not recorded
+    uint64_t period;
+    int32_t pid, tid, cpu; // each is -1 if it was not recorded
+} perflite_sample;
+
+perflite_status perflite_start_samples(perflite_recording *recording, perflite_depth depth,
+                                       const perflite_filter *filter, perflite_error *error);
+// Gives the samples in time order. The sample, its frames and their strings are valid until this
+// is called again, another pass starts, or the recording is closed. Unless the result is
+// PERFLITE_OK, `*sample` is null.
+perflite_status perflite_next_sample(perflite_recording *recording, const perflite_sample **sample,
+                                     perflite_error *error);
+
+enum {
+    // Give callers rows too, and order rows by `children_period`, as `perf report --children` does.
+    PERFLITE_ROWS_CHILDREN = 1 << 0,
+};
+
+typedef struct perflite_row {
+    const perflite_event *event;
+    const char *const *keys; // as `perflite report` shows them, such as "[.] main"
+    size_t key_count;
+    uint64_t samples, period; // of the samples that fell in the row itself
+    uint64_t children_period; // of all with the row in their stack; 0 unless that was asked for
+    uint64_t total_period;    // of the event's samples that pass the filter
+} perflite_row;
+
+// Reads the whole recording, and sums its samples by `keys`, which are those of
+// `perflite report --sort`. Null means "comm,dso,symbol". This is much faster than summing samples.
+perflite_status perflite_start_rows(perflite_recording *recording, const char *keys, uint32_t flags,
+                                    const perflite_filter *filter, perflite_error *error);
+// Gives the rows event by event, the largest first. A row is valid, and `*row` is null, as for
+// perflite_next_sample().
+perflite_status perflite_next_row(perflite_recording *recording, const perflite_row **row,
+                                  perflite_error *error);
+
+// Gives back the memory that can be reloaded or spilled, and returns the bytes that are still held.
+// Later results are the same.
+size_t perflite_shrink(perflite_recording *recording);
+
+// Symbolising, with no recording.
+
+typedef struct perflite_symbolizer perflite_symbolizer;
+
+// `depth` is PERFLITE_SYMBOLS or PERFLITE_LINES. A symbolizer starts no threads, reads no kernel,
+// and so has no use for `threads`, `kallsyms`, `vmlinux`, `on_progress` or `is_cancelled`. On an
+// error, `*symbolizer` is null.
+perflite_status perflite_symbolizer_open(perflite_depth depth, const perflite_options *options,
+                                         perflite_symbolizer **symbolizer, perflite_error *error);
+// Accepts null.
+void perflite_symbolizer_close(perflite_symbolizer *symbolizer);
+
+// Names the instruction at `offset` in an ELF file: for a mapped address, the address less the
+// mapping's start plus its file offset. For a return address, pass one less. Separate debug files
+// are found as for a recording, and a file that was replaced is read afresh. An offset in no
+// function gives a frame with no name. The frames have no `address` or `build_id`. The stack is
+// valid until this is called again or the symbolizer is closed; on an error it is null, and the
+// symbolizer stays usable.
+perflite_status perflite_symbolize(perflite_symbolizer *symbolizer, const char *path,
+                                   uint64_t offset, const perflite_stack **stack,
+                                   perflite_error *error);
+
+// As perflite_shrink().
+size_t perflite_symbolizer_shrink(perflite_symbolizer *symbolizer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,127 @@
+// Opening and closing a recording, and the life of its passes.
+#include "library/recording.h"
+
+#include "perfdata/feed.h"
+
+static perflite_status open_recording(const char *path, int descriptor,
+                                      const perflite_options *options, perflite_recording **result,
+                                      perflite_error *error)
+{
+    perflite_status status;
+    perflite_recording *recording = handle_create(sizeof *recording, options, &status, error);
+    if (!recording)
+        return status;
+    struct context *context = &recording->handle.context;
+    recording->recording =
+        path ? recording_open(context, path) : recording_open_descriptor(context, descriptor);
+    if (recording->recording && describe_recording(recording)) {
+        handle_deliver_warnings(&recording->handle);
+        *result = recording;
+        return PERFLITE_OK;
+    }
+    status = handle_status(&recording->handle, error);
+    perflite_close(recording);
+    return status;
+}
+
+perflite_status perflite_open(const char *path, const perflite_options *options,
+                              perflite_recording **recording, perflite_error *error)
+{
+    *recording = NULL;
+    return path ? open_recording(path, -1, options, recording, error)
+                : refuse_call(error, "the path is null");
+}
+
+perflite_status perflite_open_descriptor(int descriptor, const perflite_options *options,
+                                         perflite_recording **recording, perflite_error *error)
+{
+    *recording = NULL;
+    return descriptor >= 0 ? open_recording(NULL, descriptor, options, recording, error)
+                           : refuse_call(error, "the descriptor is negative");
+}
+
+static void free_pass(perflite_recording *recording)
+{
+    struct context *context = &recording->handle.context;
+    sample_pass_free(context, &recording->samples);
+    row_pass_free(&recording->rows);
+    arena_free(context, &recording->filter_strings);
+}
+
+void perflite_close(perflite_recording *recording)
+{
+    if (!recording)
+        return;
+    free_pass(recording);
+    recording_close(recording->recording);
+    vec_free(&recording->handle.context, &recording->events);
+    handle_destroy(&recording->handle);
+}
+
+static const char *keep_term(perflite_recording *recording, const char *term)
+{
+    return term ? arena_copy_text(&recording->handle.context, &recording->filter_strings, term,
+                                  strlen(term))
+                : NULL;
+}
+
+bool pass_begin(perflite_recording *recording, enum pass_kind kind, const perflite_filter *given)
+{
+    struct context *context = &recording->handle.context;
+    const struct recording *input = recording->recording;
+    perflite_filter filter;
+    const char *fault = copy_sized(&filter, sizeof filter, given);
+    free_pass(recording);
+    handle_recover(&recording->handle);
+    recording->pass = kind;
+    recording->outcome = PERFLITE_OK;
+    recording->analysis = recording->handle.analysis;
+    recording->analysis.filter = (struct filter_options){
+        .comms = keep_term(recording, filter.comms),
+        .dsos = keep_term(recording, filter.dsos),
+        .symbols = keep_term(recording, filter.symbols),
+        .pids = keep_term(recording, filter.pid),
+        .tids = keep_term(recording, filter.tid),
+        .cpus = keep_term(recording, filter.cpu),
+        .times = keep_term(recording, filter.time),
+    };
+    if (fault)
+        return context_fail(context, FAILURE_USAGE, "%s", fault);
+    if (recording->has_been_read && input->is_pipe && !feed_is_file(input->feed))
+        return context_fail(context, FAILURE_USAGE, "%s: a stream can be read only once",
+                            input->name);
+    // Trying the filter first leaves a stream unread if it is wrong.
+    struct filter trial;
+    bool is_valid = filter_init(&trial, input, &recording->analysis.filter);
+    filter_free(context, &trial);
+    return is_valid && !context_failed(context);
+}
+
+perflite_status pass_check(const perflite_recording *recording, enum pass_kind kind,
+                           perflite_error *error)
+{
+    if (recording->pass != kind)
+        return refuse_call(error, kind == PASS_ROWS ? "call perflite_start_rows() first"
+                                                    : "call perflite_start_samples() first");
+    if (recording->outcome < 0 && error)
+        *error = recording->outcome_error;
+    return recording->outcome;
+}
+
+perflite_status pass_end(perflite_recording *recording, perflite_error *error)
+{
+    free_pass(recording);
+    perflite_status status = handle_status(&recording->handle, &recording->outcome_error);
+    recording->outcome = status == PERFLITE_OK ? PERFLITE_END : status;
+    if (status == PERFLITE_OK)
+        handle_deliver_warnings(&recording->handle);
+    handle_recover(&recording->handle);
+    return pass_check(recording, recording->pass, error);
+}
+
+size_t perflite_shrink(perflite_recording *recording)
+{
+    if (recording->samples.stream)
+        sample_stream_shrink(recording->samples.stream);
+    return budget_shrink(&recording->handle.context) + recording->handle.size;
+}

@@ -1,0 +1,67 @@
+// A pass over a recording's samples.
+#include "library/recording.h"
+
+perflite_status perflite_start_samples(perflite_recording *recording, perflite_depth depth,
+                                       const perflite_filter *filter, perflite_error *error)
+{
+    static const enum stream_depth depths[] = {
+        [PERFLITE_ADDRESSES] = STREAM_ADDRESSES,
+        [PERFLITE_MAPS] = STREAM_MAPS,
+        [PERFLITE_SYMBOLS] = STREAM_SYMBOLS,
+        [PERFLITE_LINES] = STREAM_LINES,
+    };
+    struct context *context = &recording->handle.context;
+    if (!pass_begin(recording, PASS_SAMPLES, filter))
+        return pass_end(recording, error);
+    if ((unsigned)depth >= COUNT_OF(depths)) {
+        context_fail(context, FAILURE_USAGE, "%d is not a perflite_depth", (int)depth);
+        return pass_end(recording, error);
+    }
+    struct sample_pass *pass = &recording->samples;
+    recording->has_been_read = true;
+    pass->comm = text_empty(context);
+    pass->stream = sample_stream_open(recording->recording, &recording->analysis,
+                                      &(struct stream_options){.depth = depths[depth]});
+    return pass->stream ? PERFLITE_OK : pass_end(recording, error);
+}
+
+void sample_pass_free(struct context *context, struct sample_pass *pass)
+{
+    sample_stream_close(pass->stream);
+    pass->stream = NULL;
+    stack_copy_free(context, &pass->stack);
+    text_free(&pass->comm);
+}
+
+static bool load_sample(perflite_recording *recording, const struct stream_item *item)
+{
+    struct sample_pass *pass = &recording->samples;
+    const struct stamp *stamp = &item->sample.stamp;
+    pass->comm.length = 0;
+    text_append(&pass->comm, item->task->name, item->task->name_length);
+    pass->sample = (perflite_sample){.event = public_event(recording, item->event),
+                                     .stack = &pass->stack.stack,
+                                     .comm = text_string(&pass->comm),
+                                     .time = stamp->time,
+                                     .period = item->sample.period,
+                                     .pid = stamp->pid,
+                                     .tid = stamp->tid,
+                                     .cpu = stamp->cpu};
+    struct context *context = &recording->handle.context;
+    return stack_copy_fill(context, &pass->stack, item->frames, item->frame_count) &&
+           !context_failed(context);
+}
+
+perflite_status perflite_next_sample(perflite_recording *recording, const perflite_sample **sample,
+                                     perflite_error *error)
+{
+    *sample = NULL;
+    perflite_status status = pass_check(recording, PASS_SAMPLES, error);
+    if (status != PERFLITE_OK)
+        return status;
+    const struct stream_item *item = sample_stream_next(recording->samples.stream);
+    if (!item || !load_sample(recording, item))
+        return pass_end(recording, error);
+    *sample = &recording->samples.sample;
+    return PERFLITE_OK;
+}

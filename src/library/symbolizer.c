@@ -1,0 +1,179 @@
+// Names offsets in files, with the same search and the same tables as a recording's frames get.
+#include "base/hash.h"
+#include "library/handle.h"
+#include "library/stack.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+struct perflite_symbolizer {
+    struct handle handle;
+    enum debug_wanted wanted;
+    struct recording nothing; // for the locator, which finds that it says nothing
+    // These three are made at the first need.
+    struct locator *locator;
+    struct binary_set binaries;
+    struct name_cache *names;
+    VEC(struct stream_frame) frames;
+    struct stack_copy stack;
+};
+
+static void forget_files(perflite_symbolizer *symbolizer)
+{
+    name_cache_destroy(symbolizer->names);
+    if (symbolizer->locator)
+        binary_set_free(&symbolizer->binaries);
+    locator_destroy(symbolizer->locator);
+    symbolizer->names = NULL;
+    symbolizer->locator = NULL;
+}
+
+static bool get_ready(perflite_symbolizer *symbolizer)
+{
+    struct context *context = &symbolizer->handle.context;
+    const struct analysis_options *options = &symbolizer->handle.analysis;
+    if (symbolizer->locator)
+        return true;
+    if (!(symbolizer->locator = locator_create(&symbolizer->nothing, &options->search)))
+        return false;
+    binary_set_init(&symbolizer->binaries, context, symbolizer->locator);
+    symbolizer->names =
+        name_cache_create(symbolizer->locator, context, &options->naming, symbolizer->wanted);
+    return !context_failed(context);
+}
+
+perflite_status perflite_symbolizer_open(perflite_depth depth, const perflite_options *options,
+                                         perflite_symbolizer **symbolizer, perflite_error *error)
+{
+    *symbolizer = NULL;
+    if (depth != PERFLITE_SYMBOLS && depth != PERFLITE_LINES)
+        return refuse_call(error, "a symbolizer's depth is PERFLITE_SYMBOLS or PERFLITE_LINES");
+    perflite_status status;
+    perflite_symbolizer *new = handle_create(sizeof *new, options, &status, error);
+    if (!new)
+        return status;
+    new->handle.context.options.jobs = 1;
+    new->wanted = depth == PERFLITE_LINES ? DEBUG_LINES | DEBUG_INLINES : 0;
+    new->nothing.context = &new->handle.context;
+    if (get_ready(new)) {
+        *symbolizer = new;
+        return PERFLITE_OK;
+    }
+    status = handle_status(&new->handle, error);
+    perflite_symbolizer_close(new);
+    return status;
+}
+
+void perflite_symbolizer_close(perflite_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    struct context *context = &symbolizer->handle.context;
+    forget_files(symbolizer);
+    vec_free(context, &symbolizer->frames);
+    stack_copy_free(context, &symbolizer->stack);
+    handle_destroy(&symbolizer->handle);
+}
+
+// The binary, retained for the caller. Null if the context failed.
+static struct binary *get_binary(perflite_symbolizer *symbolizer, const char *path)
+{
+    struct context *context = &symbolizer->handle.context;
+    const char *root = symbolizer->handle.analysis.search.symfs;
+    char absolute[PATH_MAX];
+    const char *recorded = *path == '/' ? path : root ? NULL : realpath(path, absolute);
+    if (!recorded && root) {
+        context_fail(context, FAILURE_USAGE, "%s: with `symfs`, a path must be absolute", path);
+        return NULL;
+    }
+    SCOPED_TEXT rooted = text_empty(context);
+    text_add(&rooted, root ? root : "");
+    text_add(&rooted, path);
+    struct stat status;
+    if (stat(text_string(&rooted), &status) != 0 || !recorded) {
+        context_fail(context, FAILURE_INPUT, "%s: %s", text_string(&rooted), error_text(errno));
+        return NULL;
+    }
+    // Without an inode, `device` is no evidence, and only tells apart the versions of the file.
+    u64 version[] = {status.st_dev, status.st_ino, (u64)status.st_size, (u64)status.st_ctim.tv_sec,
+                     (u64)status.st_ctim.tv_nsec};
+    return binary_set_get(&symbolizer->binaries,
+                          (struct binary_identity){.kind = BINARY_FILE,
+                                                   .path = recorded,
+                                                   .device = hash_bytes(version, sizeof version, 0),
+                                                   .reference_symbol = ""});
+}
+
+static bool add_frames(perflite_symbolizer *symbolizer, const struct frame *place,
+                       const struct frame_names *names)
+{
+    const struct source_names *source = names->source;
+    u32 count = source ? source->count : 1;
+    symbolizer->frames.count = 0;
+    for (u32 i = 0; i < count; i++) {
+        struct stream_frame frame = {
+            .place = place,
+            .function = i + 1 < count ? source->frames[i].function : names->symbol,
+            .symbol = names->symbol,
+            .source = source ? source->frames[i].line : NULL,
+            .symbol_offset = names->symbol_offset,
+            .inline_depth = count - 1 - i,
+        };
+        if (!vec_push(&symbolizer->handle.context, &symbolizer->frames, frame))
+            return false;
+    }
+    return true;
+}
+
+static bool name_offset(perflite_symbolizer *symbolizer, struct binary *binary, u64 offset)
+{
+    struct context *context = &symbolizer->handle.context;
+    if (!locator_image(symbolizer->locator, binary))
+        return false;
+    if (binary->trouble.kind) {
+        SCOPED_TEXT cause = text_empty(context);
+        trouble_append_cause(&binary->trouble, &cause);
+        return context_fail(context, FAILURE_INPUT, "%s: %s", binary->shown_path,
+                            text_string(&cause));
+    }
+    struct frame place = {.binary = binary, .offset = offset, .mode = MODE_USER};
+    const struct frame_names *names[1 + NAMES_AHEAD];
+    bool is_named = name_cache_lookup(symbolizer->names, 0, &place, 1, names) &&
+                    add_frames(symbolizer, &place, names[0]) &&
+                    stack_copy_fill(context, &symbolizer->stack, symbolizer->frames.items,
+                                    symbolizer->frames.count);
+    name_cache_release(symbolizer->names, 0);
+    return is_named && !context_failed(context);
+}
+
+perflite_status perflite_symbolize(perflite_symbolizer *symbolizer, const char *path,
+                                   uint64_t offset, const perflite_stack **stack,
+                                   perflite_error *error)
+{
+    *stack = NULL;
+    if (!path)
+        return refuse_call(error, "the path is null");
+    struct binary *binary = get_ready(symbolizer) ? get_binary(symbolizer, path) : NULL;
+    bool is_named = binary && name_offset(symbolizer, binary, offset);
+    if (binary)
+        binary_release(binary);
+    if (is_named) {
+        handle_deliver_warnings(&symbolizer->handle);
+        *stack = &symbolizer->stack.stack;
+        return PERFLITE_OK;
+    }
+    perflite_status status = handle_status(&symbolizer->handle, error);
+    // A table whose loading failed may be incomplete. A path that leads nowhere loaded none.
+    if (binary || status == PERFLITE_NO_MEMORY || !symbolizer->names)
+        forget_files(symbolizer);
+    handle_recover(&symbolizer->handle);
+    return status;
+}
+
+size_t perflite_symbolizer_shrink(perflite_symbolizer *symbolizer)
+{
+    forget_files(symbolizer);
+    return budget_shrink(&symbolizer->handle.context) + symbolizer->handle.size;
+}

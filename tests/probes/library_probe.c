@@ -1,0 +1,286 @@
+// Calls the public interface as its arguments say, and prints each result on a line, with tabs
+// between its parts. An argument is STEP or STEP=VALUE: see set() and call(). "--" starts another
+// thread, with its own handles, whose lines come after those of the one before.
+#include "library/handle.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct probe {
+    char **words;
+    FILE *out;
+    char *text;
+    size_t text_size;
+    pthread_t thread;
+
+    perflite_options options;
+    const char *directories[2];
+    perflite_filter filter;
+    perflite_recording *recording;
+    perflite_symbolizer *symbolizer;
+    perflite_error error;
+    bool shrinks;
+    u32 row_flags;
+    long progress_calls, cancel_at, unblocked_calls;
+    _Atomic long allocations;
+    long refuse_from;
+};
+
+static const char *or_dash(const char *text)
+{
+    return text ? text : "-";
+}
+
+static bool is_ok(struct probe *probe, perflite_status status)
+{
+    if (status < 0)
+        fprintf(probe->out, "error\t%d\t%s\n", status, probe->error.message);
+    else if (status == PERFLITE_END)
+        fprintf(probe->out, "end\n");
+    return status == PERFLITE_OK;
+}
+
+static void warn(void *argument, const char *message)
+{
+    fprintf(((struct probe *)argument)->out, "warning\t%s\n", message);
+}
+
+static void count_progress(void *argument, uint64_t done, uint64_t total)
+{
+    struct probe *probe = argument;
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    probe->unblocked_calls +=
+        !pthread_equal(probe->thread, pthread_self()) && !sigismember(&blocked, SIGINT);
+    probe->progress_calls += done <= total || !total;
+}
+
+static int is_cancelled(void *argument)
+{
+    const struct probe *probe = argument;
+    return probe->progress_calls == probe->cancel_at;
+}
+
+static bool refuse(void *argument, bool is_retry)
+{
+    struct probe *probe = argument;
+    probe->allocations += !is_retry;
+    return probe->refuse_from && probe->allocations >= probe->refuse_from;
+}
+
+static void print_stack(struct probe *probe, const perflite_stack *stack)
+{
+    for (size_t i = 0; i < stack->frame_count; i++) {
+        const perflite_frame *frame = stack->frames[i];
+        fprintf(probe->out,
+                "frame\t%" PRIx64 "\t%s\t%s\t%" PRIx64 "\t%s\t%" PRIx64 "\t%s\t%u\t%u\n",
+                frame->address, or_dash(frame->binary), or_dash(frame->build_id), frame->offset,
+                or_dash(frame->function), frame->symbol_offset, or_dash(frame->source_file),
+                frame->line, frame->flags);
+    }
+}
+
+static void print_header(struct probe *probe)
+{
+    const perflite_header *header = perflite_get_header(probe->recording);
+    fprintf(probe->out, "header\t%s\t%s\t%s\t%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64 "\n",
+            header->hostname, header->os_release, header->architecture, header->cpu_description,
+            header->recorder_version, header->command_line, header->first_time, header->last_time);
+    for (size_t i = 0; i < header->event_count; i++) {
+        const perflite_event *event = header->events[i];
+        fprintf(probe->out, "event\t%s\t%u\t%u\t%u\t%" PRIu64 "\n", event->name, event->index,
+                event->group_leader, event->type, event->config);
+    }
+}
+
+static void print_samples(struct probe *probe, long most)
+{
+    const perflite_sample *sample;
+    while (most-- && is_ok(probe, perflite_next_sample(probe->recording, &sample, &probe->error))) {
+        if (probe->shrinks)
+            perflite_shrink(probe->recording);
+        fprintf(probe->out, "sample\t%s\t%s\t%d\t%d\t%d\t%" PRIu64 "\t%" PRIu64 "\n",
+                sample->event->name, sample->comm, sample->pid, sample->tid, sample->cpu,
+                sample->time, sample->period);
+        print_stack(probe, sample->stack);
+    }
+}
+
+static void print_rows(struct probe *probe)
+{
+    const perflite_row *row;
+    while (is_ok(probe, perflite_next_row(probe->recording, &row, &probe->error))) {
+        if (probe->shrinks)
+            perflite_shrink(probe->recording);
+        fprintf(probe->out, "row\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64,
+                row->event->name, row->samples, row->period, row->children_period,
+                row->total_period);
+        for (size_t i = 0; i < row->key_count; i++)
+            fprintf(probe->out, "\t%s", row->keys[i]);
+        fputc('\n', probe->out);
+    }
+}
+
+static void symbolize(struct probe *probe, char *value)
+{
+    char *plus = strrchr(value, '+');
+    const perflite_stack *stack;
+    *plus = '\0';
+    if (!is_ok(probe, perflite_symbolize(probe->symbolizer, value, strtoull(plus + 1, NULL, 0),
+                                         &stack, &probe->error)))
+        return;
+    if (probe->shrinks)
+        perflite_symbolizer_shrink(probe->symbolizer);
+    print_stack(probe, stack);
+}
+
+// Opens with options as a later release might have them, whose new member is `value`.
+static void open_as_newer(struct probe *probe, long value)
+{
+    struct {
+        perflite_options known;
+        long added;
+    } options = {probe->options, value};
+    options.known.size = sizeof options;
+    is_ok(probe, perflite_open("test.data", &options.known, &probe->recording, &probe->error));
+}
+
+static struct context *context_in_use(struct probe *probe)
+{
+    void *handle = probe->recording ? (void *)probe->recording : (void *)probe->symbolizer;
+    return &((struct handle *)handle)->context;
+}
+
+static bool set(struct probe *probe, const char *step, const char *value, long number)
+{
+    perflite_options *options = &probe->options;
+    if (same_text(step, "size"))
+        options->size = (size_t)number;
+    else if (same_text(step, "limit"))
+        options->memory_limit = (size_t)number;
+    else if (same_text(step, "threads"))
+        options->threads = (u32)number;
+    else if (same_text(step, "flags"))
+        options->flags = (u32)number;
+    else if (same_text(step, "kallsyms"))
+        options->kallsyms = value;
+    else if (same_text(step, "symfs"))
+        options->symfs = value;
+    else if (same_text(step, "directory"))
+        probe->directories[0] = value;
+    else if (same_text(step, "comms"))
+        probe->filter.comms = value;
+    else if (same_text(step, "cpu"))
+        probe->filter.cpu = *value ? value : NULL;
+    else if (same_text(step, "row-flags"))
+        probe->row_flags = (u32)number;
+    else if (same_text(step, "shrinking"))
+        probe->shrinks = true;
+    else if (same_text(step, "cancel-at"))
+        probe->cancel_at = number;
+    else if (same_text(step, "refuse-from")) {
+        probe->allocations = 0;
+        probe->refuse_from = number;
+        context_in_use(probe)->options.hook = (struct budget_hook){refuse, probe};
+    } else
+        return false;
+    return true;
+}
+
+static bool call(struct probe *probe, const char *step, char *value, long number)
+{
+    perflite_recording *recording = probe->recording;
+    perflite_error *error = &probe->error;
+    if (same_text(step, "open"))
+        is_ok(probe, perflite_open(value, &probe->options, &probe->recording, error));
+    else if (same_text(step, "open-newer"))
+        open_as_newer(probe, number);
+    else if (same_text(step, "descriptor"))
+        is_ok(probe, perflite_open_descriptor(*value ? open(value, O_RDONLY) : dup(STDIN_FILENO),
+                                              &probe->options, &probe->recording, error));
+    else if (same_text(step, "header"))
+        print_header(probe);
+    else if (same_text(step, "samples")) {
+        if (is_ok(probe, perflite_start_samples(recording, number, &probe->filter, error)))
+            print_samples(probe, -1);
+    } else if (same_text(step, "start-samples"))
+        is_ok(probe, perflite_start_samples(recording, number, &probe->filter, error));
+    else if (same_text(step, "next-samples"))
+        print_samples(probe, number);
+    else if (same_text(step, "rows")) {
+        if (is_ok(probe, perflite_start_rows(recording, *value ? value : NULL, probe->row_flags,
+                                             &probe->filter, error)))
+            print_rows(probe);
+    } else if (same_text(step, "next-rows"))
+        print_rows(probe);
+    else if (same_text(step, "symbolizer"))
+        is_ok(probe, perflite_symbolizer_open(number, &probe->options, &probe->symbolizer, error));
+    else if (same_text(step, "symbolize"))
+        symbolize(probe, value);
+    else if (same_text(step, "replace"))
+        rename("replacement", value);
+    else if (same_text(step, "shrink"))
+        fprintf(probe->out, "held\t%zu\t%zu\n", context_in_use(probe)->budget.peak,
+                recording ? perflite_shrink(recording)
+                          : perflite_symbolizer_shrink(probe->symbolizer));
+    else if (same_text(step, "blocks"))
+        fprintf(probe->out, "blocks\t%zu\n", context_in_use(probe)->budget.live_blocks);
+    else if (same_text(step, "progress"))
+        fprintf(probe->out, "progress\t%ld\t%ld\n", probe->progress_calls, probe->unblocked_calls);
+    else
+        return false;
+    return true;
+}
+
+static void *run(void *argument)
+{
+    struct probe *probe = argument;
+    probe->thread = pthread_self();
+    probe->out = open_memstream(&probe->text, &probe->text_size);
+    probe->filter.size = sizeof probe->filter;
+    probe->cancel_at = -1;
+    probe->options = (perflite_options){.size = sizeof probe->options,
+                                        .symbol_directories = probe->directories,
+                                        .user_data = probe,
+                                        .on_progress = count_progress,
+                                        .is_cancelled = is_cancelled,
+                                        .on_warning = warn};
+    for (char **word = probe->words; *word; word++) {
+        char *value = strchrnul(*word, '=');
+        if (*value)
+            *value++ = '\0';
+        long number = strtol(value, NULL, 0);
+        if (!set(probe, *word, value, number) && !call(probe, *word, value, number))
+            abort();
+    }
+    perflite_close(probe->recording);
+    perflite_symbolizer_close(probe->symbolizer);
+    fclose(probe->out);
+    return NULL;
+}
+
+int main(int count, char **words)
+{
+    struct probe probes[4] = {{.words = words + 1}};
+    pthread_t threads[COUNT_OF(probes)];
+    size_t used = 1;
+    for (int i = 1; i < count && used < COUNT_OF(probes); i++) {
+        if (same_text(words[i], "--")) {
+            words[i] = NULL;
+            probes[used++].words = words + i + 1;
+        }
+    }
+    for (size_t i = 0; i < used; i++)
+        if (pthread_create(&threads[i], NULL, run, &probes[i]) != 0)
+            abort();
+    for (size_t i = 0; i < used; i++) {
+        pthread_join(threads[i], NULL);
+        fputs(probes[i].text, stdout);
+        free(probes[i].text);
+    }
+    return 0;
+}
