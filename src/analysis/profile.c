@@ -12,7 +12,8 @@
 // What sets a sample apart besides its frames. It has no padding, since it is hashed as bytes.
 struct sample_head {
     const struct thread *thread;
-    u64 comm_hash, time;
+    u64 comm_hash; // plus the period class
+    u64 time;
     u32 event;
     s32 cpu;
 };
@@ -48,6 +49,11 @@ struct collector {
     size_t capacity;
     unsigned drain_count;
 };
+
+static u8 period_class_of(const struct collector *collector, u64 period)
+{
+    return collector->options->is_for_comparing ? (u8)(64 - __builtin_clzll(period | 1)) : 0;
+}
 
 static struct sample_head head_of(const struct collector *collector,
                                   const struct collector_worker *state, const struct worker *worker,
@@ -124,6 +130,7 @@ static bool hash_samples(const struct collector *collector, struct collector_wor
             continue;
         struct hashed_sample *hashed = &state->samples.items[state->samples.count++];
         hashed->head = head_of(collector, state, worker, item, &sample.stamp);
+        hashed->head.comm_hash += period_class_of(collector, sample.period);
         hashed->period = sample.period;
         hashed->view = item->view;
         hashed->is_shown = filter_passes_task(filter, &sample.stamp, worker->walker.view->name);
@@ -154,6 +161,7 @@ static struct raw_stack *add_stack(struct collector *collector, const struct has
     struct sample_head head = sample->head;
     stack->circumstances = (struct circumstances){
         .event = head.event, .cpu = head.cpu, .time = head.time, .thread = head.thread};
+    stack->circumstances.period_class = period_class_of(collector, sample->period);
     if (collector->options->details & DETAIL_COMM)
         stack->circumstances.comm =
             view->is_named ? string_table_add(profile->context, &profile->places.strings,
@@ -221,6 +229,7 @@ static bool collect(struct collector *collector, struct recording *recording,
         .argument = collector,
     };
     struct sequencer_totals totals = {0};
+    profile->machine->binaries.notes_paths = collector->options->is_for_comparing;
     collector->workers =
         mem_alloc_array(context, MEMORY_GENERAL, worker_count, sizeof *collector->workers);
     bool is_fine = collector->workers &&
@@ -299,7 +308,7 @@ void profile_destroy(struct profile *profile)
 u8 *pack_circumstances(u8 *at, const struct circumstances *circumstances)
 {
     at = pack_number(at, circumstances->event);
-    at = pack_number(at, circumstances->comm);
+    at = pack_number(at, (u64)circumstances->period_class << 32 | circumstances->comm);
     bool has_more =
         circumstances->parent || circumstances->cpu || circumstances->time || circumstances->thread;
     at = pack_number(at, (u64)circumstances->parent << 1 | has_more);
@@ -313,7 +322,9 @@ u8 *pack_circumstances(u8 *at, const struct circumstances *circumstances)
 struct circumstances unpack_circumstances(struct cursor *cursor)
 {
     struct circumstances circumstances = {.event = (u32)cursor_uleb(cursor)};
-    circumstances.comm = (u32)cursor_uleb(cursor);
+    u64 class_and_comm = cursor_uleb(cursor);
+    circumstances.comm = (u32)class_and_comm;
+    circumstances.period_class = (u8)(class_and_comm >> 32);
     u64 parent = cursor_uleb(cursor);
     if (!(parent & 1))
         return circumstances;

@@ -38,13 +38,15 @@ struct profile_options {
     u64 time_quantum;
     const char *parent_pattern; // a regular expression
     bool requires_parent;
+    bool is_for_comparing; // the machine notes its binaries' paths, and stacks have a period class
 };
 
 // Where and when a sample was taken. Members that are not among the details are zero.
 struct circumstances {
     u32 event;
-    u32 comm;   // a string
-    u32 parent; // a string + 1; 0 if no frame matched
+    u32 comm;        // a string
+    u32 parent;      // a string + 1; 0 if no frame matched
+    u8 period_class; // periods of one class are within a factor of two
     s32 cpu;
     u64 time;
     const struct thread *thread;

@@ -2,6 +2,7 @@ cli_sources = files(
   'analysis.c',
   'cli.c',
   'command.c',
+  'diff.c',
   'doctor.c',
   'export.c',
   'global_options.c',

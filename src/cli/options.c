@@ -61,6 +61,20 @@ bool option_turn_off(void *target, const char *value, struct option_error *error
     return true;
 }
 
+bool option_parse_relative(void *target, const char *value, struct option_error *error)
+{
+    *(bool *)target = same_text(value, "relative");
+    return *(bool *)target || same_text(value, "absolute") ||
+           option_fail(error, "'%s' is neither relative nor absolute", value);
+}
+
+bool option_parse_separator(void *target, const char *value, struct option_error *error)
+{
+    *(const char **)target = value;
+    return (*value && *value != '.') ||
+           option_fail(error, "it cannot be empty or a dot, which stands for it inside names");
+}
+
 static struct spelling spell(const char *name, bool is_negated)
 {
     struct spelling spelling;

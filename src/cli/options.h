@@ -40,6 +40,9 @@ bool option_fail(struct option_error *error, const char *format, ...) PRINTF_LIK
 // Callbacks for rows with no argument that set an enum tristate one way only.
 bool option_turn_on(void *target, const char *value, struct option_error *error);
 bool option_turn_off(void *target, const char *value, struct option_error *error);
+// Callbacks for --percentage, which sets a bool, and --field-separator, which sets a string.
+bool option_parse_relative(void *target, const char *value, struct option_error *error);
+bool option_parse_separator(void *target, const char *value, struct option_error *error);
 
 enum option_kind {
     // These take no argument, and have an opposite: --no-name, or --name for a row "no-name".

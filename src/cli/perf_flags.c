@@ -5,6 +5,34 @@ const struct perf_flag perf_global_flags[] = {
     {"html-path"}, {"list-cmds"},  {"list-opts"},   {0},
 };
 
+const struct perf_flag perf_diff_flags[] = {
+    {"baseline-only", 'b'},
+    {"comms", 'C'},
+    {"compute", 'c'},
+    {"cpu"},
+    {"cycles-hist"},
+    {"dsos", 'd'},
+    {"dump-raw-trace", 'D'},
+    {"field-separator", 't'},
+    {"force", 'f'},
+    {"formula", 'F'},
+    {"kallsyms"},
+    {"modules", 'm'},
+    {"order", 'o'},
+    {"percentage"},
+    {"period", 'p'},
+    {"pid"},
+    {"quiet", 'q'},
+    {"sort", 's'},
+    {"stream"},
+    {"symbols", 'S'},
+    {"symfs"},
+    {"tid"},
+    {"time"},
+    {"verbose", 'v'},
+    {0},
+};
+
 const struct perf_flag perf_version_flags[] = {
     {"build-options"},
     {0},

@@ -113,13 +113,6 @@ static bool parse_percent_limit(void *target, const char *value, struct option_e
     return true;
 }
 
-static bool parse_relative(void *target, const char *value, struct option_error *error)
-{
-    *(bool *)target = same_text(value, "relative");
-    return *(bool *)target || same_text(value, "absolute") ||
-           option_fail(error, "'%s' is neither relative nor absolute", value);
-}
-
 static bool parse_widths(void *target, const char *value, struct option_error *error)
 {
     unsigned *widths = target;
@@ -133,13 +126,6 @@ static bool parse_widths(void *target, const char *value, struct option_error *e
         at = *end ? end + 1 : end;
     }
     return true;
-}
-
-static bool parse_separator(void *target, const char *value, struct option_error *error)
-{
-    *(const char **)target = value;
-    return (*value && *value != '.') ||
-           option_fail(error, "it cannot be empty or a dot, which stands for it inside names");
 }
 
 static bool parse_quantum(void *target, const char *value, struct option_error *error)
@@ -177,7 +163,7 @@ static const struct option_row table_rows[] = {
     {"percent-limit", 0, "PCT", "Leave out rows and branches below this",
      CALLBACK(report, parse_percent_limit)},
     {"percentage", 0, "OF", "absolute (default), or relative to what passes the filters",
-     CALLBACK(report.is_relative, parse_relative)},
+     CALLBACK(report.is_relative, option_parse_relative)},
     {"group", 0, NULL, "Show events side by side (default for recorded groups)",
      OPTION_TRISTATE(struct settings, groups)},
     {"no-branch-stack", 0, NULL, "Report the samples of a branch recording, with no warning",
@@ -186,7 +172,7 @@ static const struct option_row table_rows[] = {
      CALLBACK(report.time_quantum, parse_quantum)},
     {"quiet", 'q', NULL, "Leave out the comments", BOOLEAN(report.table.is_quiet)},
     {"field-separator", 't', "SEP", "Put this between columns",
-     CALLBACK(report.table.separator, parse_separator)},
+     CALLBACK(report.table.separator, option_parse_separator)},
     {"column-widths", 'w', "LIST", "Fix the columns' widths; 0 leaves one alone",
      CALLBACK(report.table.widths, parse_widths)},
     {"stats", 0, NULL, "Only count the records of each type", BOOLEAN(shows_stats)},

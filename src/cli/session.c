@@ -200,6 +200,10 @@ enum exit_status session_close(struct session *session)
     print_failure(context, &session->limit, &session->bar);
 
     enum exit_status status = status_of(context->failure);
+    if (status == STATUS_SUCCESS && *session->failed_check) {
+        print_problem("%s", session->failed_check);
+        status = STATUS_FAILURE;
+    }
     progress_deinit(&session->bar);
     output_deinit(&session->output);
     context_deinit(context);

@@ -30,6 +30,8 @@ struct session {
     void (*progress)(void *argument, u64 done, u64 total);
     void *progress_argument;
     struct debuginfod_options debuginfod;
+    // Set this to fail after the whole output, even if nobody reads that, with this message.
+    char failed_check[1024];
 
     // The rest belongs to the session.
     struct memory_limit limit;

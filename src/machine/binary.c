@@ -27,6 +27,7 @@ void binary_set_free(struct binary_set *set)
         destroy(member->object);
     pointer_set_free(set->context, &set->by_path);
     string_table_free(set->context, &set->listed_paths);
+    string_table_free(set->context, &set->noted_paths);
     vec_free(set->context, &set->listed_ids);
     mem_free(set->context, set->listed_vmlinux);
 }
@@ -97,6 +98,9 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     binary->serial = (u32)++set->context->last_serial;
     binary->set = set;
     pthread_mutex_init(&binary->image_lock, NULL);
+    if (set->notes_paths && string_table_add(set->context, &set->noted_paths, binary->shown_path,
+                                             strlen(binary->shown_path)) == NO_ID)
+        return NULL; // the set frees it
     return binary;
 }
 

@@ -93,6 +93,8 @@ struct binary_set {
     struct string_table listed_paths; // those that the recording gives a build-id for
     VEC(struct build_id) listed_ids;
     char *listed_vmlinux; // null unless the kernel's build-id is listed under a file's path
+    bool notes_paths;
+    struct string_table noted_paths; // if so, the shown path of every binary that it has held
 };
 
 void binary_set_init(struct binary_set *set, struct context *context, struct locator *locator);

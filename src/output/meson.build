@@ -1,4 +1,6 @@
 sources += files(
+  'diff.c',
+  'diff_gate.c',
   'doctor_json.c',
   'doctor_text.c',
   'graph_text.c',

@@ -1,0 +1,172 @@
+"""`diff`. A run is a recording with a given number of samples in each function."""
+
+import shutil
+
+import pytest
+
+from builder import Elf, Event, Recording, Sample
+from harness import Command, squeezed
+from sweep import sweep_allocations
+
+MILLISECOND = 1_000_000
+SLOWER = {"app": {"steady": 200, "changed": 200}}, {"app": {"steady": 200, "changed": 600}}
+
+
+def write_run(folder, name, binaries, period=MILLISECOND, event="cpu-clock", config=0):
+    """`binaries` is {file name: {function: samples}}, the program first. None is nameless code."""
+    (folder / name).mkdir()
+    recording = Recording(Event(event, config=config, also=Sample.CPU))
+    recording.comm(100, next(iter(binaries))[:15])
+    for number, (file_name, counts) in enumerate(binaries.items(), 1):
+        elf = Elf(build_id=f"{name}{number}".encode().ljust(20, b"."), text_size=0x80000)
+        recording.mmap(100, number << 24, 1 << 20, folder / name / file_name)
+        for index, (function, count) in enumerate(counts.items()):
+            if function:
+                elf.function(function, 0x1000 + 16 * index, 16)
+            for turn in range(count):
+                recording.sample((number << 24) + 0x1000 + 16 * index, period=period, cpu=turn % 2)
+        elf.write(folder / name / file_name)
+    return recording.write(folder / f"{name}.data").name
+
+
+@pytest.fixture
+def diff(perflite, tmp_path):
+    def run(old, new, *options, status=0, **second):
+        for name in ("old", "new"):
+            shutil.rmtree(tmp_path / name, ignore_errors=True)
+        result = perflite.run("diff", write_run(tmp_path, "old", old),
+                              write_run(tmp_path, "new", new, **second), *options)
+        assert result.status == status, result.err
+        return result
+
+    return run
+
+
+def test_layout(diff):
+    assert diff({"app-v1": SLOWER[0]["app"]}, {"app-v2": SLOWER[1]["app"]}).out.splitlines() == [
+        "# Event 'cpu-clock'",
+        "#",
+        "# Total: 400.0ms -> 800.0ms (+100.0%), from 400 and 800 samples",
+        "# Paired: app-v1 -> app-v2",
+        "# ~ marks a change that is within sampling noise",
+        "#",
+        "# Baseline  Delta Abs     Change   Relative  Noise  Shared Object  Symbol     ",
+        "# ........  .........  .........  .........  .....  .............  ...........",
+        "#",
+        "    50.00%    +25.00%   +400.0ms    +200.0%         app-v1         [.] changed",
+        "    50.00%    -25.00%       +0ns      +0.0%      ~  app-v1         [.] steady",
+    ]
+
+
+@pytest.mark.parametrize("options", [
+    "", "-c delta", "-c ratio", "-c wdiff:2,3", "-p", "-F", "-c ratio -F -p", "-c wdiff:1,2 -F",
+    "-b", "-o 0", "-q", "-t ,", "-s comm,symbol", "-s dso", "-d app", "--cpu 1", "new.data"])
+def test_text_is_perfs_without_the_changes(perflite, tmp_path, options):
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed")
+    words = ["diff", write_run(tmp_path, "old", {"app": {"a": 60, "b": 30, "c": 8, "gone": 2}}),
+             write_run(tmp_path, "new", {"app": {"a": 20, "b": 44, "c": 10, "fresh": 6}}),
+             *options.split()]
+    assert perflite.run(*words, "--no-change").out == Command("perf", tmp_path).run(*words).out
+
+
+@pytest.mark.parametrize("old, new, is_paired", [
+    ({"app-1.2": {"f": 9}}, {"app-1.3": {"f": 9}}, True),
+    ({"app-3f2a9c1": {"f": 9}}, {"app-77aa01b": {"f": 9}}, True),
+    ({"server": {"f": 9, "g": 1}}, {"daemon": {"f": 9, "g": 1}}, True),
+    ({"app": {}, "libx.so.1": {"f": 9}}, {"app": {}, "libx.so.2": {"f": 9}}, True),
+    ({"cat": {"main": 9}}, {"sort": {"main": 9}}, False),
+    ({"app": {}, "libx.so": {"f": 9}}, {"app": {}, "liby.so": {"f": 9}}, False),
+    ({"app-v1": {"f": 9}, "app-v2": {}}, {"app-v2": {"f": 9}}, False),
+])
+def test_pairing_of_binaries(diff, old, new, is_paired):
+    assert ("gone" not in diff(old, new).out) == is_paired
+
+
+def test_pairing_can_be_told_or_turned_off(diff):
+    runs = {"cat": {"main": 9}}, {"sort": {"main": 9}}
+    assert len(squeezed(diff(*runs, "--pair", "cat=sort").out)) == 1
+    assert diff(*runs, "--pair", "cat=tac", status=2).fails("cat=tac")
+    assert len(squeezed(diff({"a-v1": {"f": 9}}, {"a-v2": {"f": 9}}, "--exact-names").out)) == 2
+
+
+def test_clones_and_nameless_code_of_a_rebuilt_binary_are_paired(diff):
+    result = diff({"app": {"parse.isra.0": 6, "parse.cold": 2, None: 2}},
+                  {"app": {None: 2, "parse.constprop.3": 8}}, "--no-change")
+    assert squeezed(result.out) == ["80.00% +0.00% app [.] parse",
+                                    "20.00% +0.00% app [.] [unknown]"]
+
+
+def test_shares_under_a_filter(diff):
+    runs = {"app": {"a": 6, "b": 2, "c": 2}}, {"app": {"a": 1, "b": 4, "c": 5}}
+    options = "--no-change", "-S", "a,b"
+    assert squeezed(diff(*runs, *options).out) == [
+        "60.00% -50.00% app [.] a", "20.00% +20.00% app [.] b"]
+    assert sorted(squeezed(diff(*runs, *options, "--percentage", "relative").out)) == [
+        "25.00% +55.00% app [.] b", "75.00% -55.00% app [.] a"]
+
+
+@pytest.mark.parametrize("option", ["-d", "-C"])
+@pytest.mark.parametrize("name", ["app-v1", "app-v2"])
+def test_a_filter_takes_either_name(diff, option, name):
+    result = diff({"app-v1": {"f": 9}}, {"app-v2": {"f": 9}}, "-s", "comm,dso,sym", option, name)
+    assert squeezed(result.out) == ["100.00% +0.00% +0ns +0.0% ~ app-v1 [.] f"]
+
+
+@pytest.mark.parametrize("old, new, period, is_noise", [
+    (100, 120, MILLISECOND, True), (100, 200, MILLISECOND, False), (2, 8, MILLISECOND, True),
+    (100, 400, MILLISECOND // 4, True), (100, 100, MILLISECOND // 4, False)])
+def test_noise(diff, old, new, period, is_noise):
+    row, = squeezed(diff({"app": {"f": old}}, {"app": {"f": new}}, period=period).out)
+    assert ("~" in row) == is_noise
+
+
+def test_one_heavy_sample_among_light_ones_is_noise(perflite, tmp_path, app):
+    for name, periods in ("old", [10] * 200), ("new", [10] * 200 + [4000]):
+        recording = Recording()
+        recording.mmap(100, 0x400000, 0x10000, app)
+        for period in periods:
+            recording.sample(0x401010, period=period)
+        recording.write(tmp_path / name)
+    assert "+200.0% ~" in squeezed(perflite.run("diff", "old", "new").out)[0]
+
+
+def test_gate(diff):
+    failed = diff(*SLOWER, "--fail-above", "99", status=1)
+    assert failed.fails("changed grew by 100.00%") and len(squeezed(failed.out)) == 2
+    assert not diff(*SLOWER, "--fail-above", "100").err
+    assert not diff(*reversed(SLOWER), "--fail-above", "0").err
+    assert not diff({"app": {"f": 10}}, {"app": {"f": 14}}, "--fail-above", "5").err
+
+
+def test_gate_sees_growth_that_is_spread_thin(diff):
+    old, new = ({"app": {f"f{number}": count for number in range(50)}} for count in (10, 15))
+    assert diff(old, new, "--fail-above", "20", status=1).fails("the total grew by 50.00%")
+
+
+def test_gate_fails_with_nothing_to_compare(diff):
+    gate = "--fail-above", "5"
+    assert diff(SLOWER[0], {"app": {}}, *gate, status=1).fails("no samples")
+    assert diff(*SLOWER, *gate, "-S", "typo", status=1).fails("no samples")
+    assert diff(*SLOWER, *gate, status=1, event="page-faults", config=2).fails("same event")
+
+
+@pytest.mark.parametrize("options", ["-c cycles", "-c wdiff:1", "-s time", "-o 2", "--stream",
+                                     "--fail-above x"])
+def test_bad_options(diff, options):
+    assert diff(*SLOWER, *options.split(), status=2).fails(options.split()[0].lstrip("-"))
+
+
+def test_limits_do_not_show(perflite, tmp_path):
+    names = [f"function_{number}_" + "x" * 150 for number in range(12000)]
+    words = ["diff", *(write_run(tmp_path, run, {f"app-{run}": dict.fromkeys(names[first:], 1)})
+                       for run, first in (("old", 0), ("new", 500)))]
+    expected = perflite.run(*words, "--jobs", "1").out
+    assert len(squeezed(expected)) == len(names)
+    assert perflite.run(*words, "--jobs", "4", "--max-memory", "16M").out == expected
+
+
+def test_any_allocation_may_fail(perflite, tmp_path):
+    runs = [write_run(tmp_path, run, {f"app-{run}": {"f.isra.0": 3, "g": 2, None: 1}})
+            for run in ("old", "new")]
+    sweep_allocations(perflite, tmp_path, ["diff", *runs, "--fail-above", "5"])
