@@ -8,6 +8,7 @@
 struct layout_options {
     const char *sort, *fields; // lists of names, or null; a leading '+' adds to the default
     bool sums_children, shows_samples, shows_period, shows_parent, is_verbose;
+    bool is_hierarchy;
 };
 
 struct column_list {
@@ -21,6 +22,13 @@ struct layout {
     bool sums_children;
     bool has_self_column;    // the overhead is headed "Self"
     bool starts_with_symbol; // --sort does, so a graph need not repeat its row's symbol
+
+    // A hierarchy has a level for each key, or for each group of keys in braces. Its shown columns
+    // are the figures, and then the keys level by level. A flat report has one level.
+    bool is_hierarchy;
+    unsigned level_count;
+    u8 shown_levels[MOST_COLUMNS], sorted_levels[MOST_COLUMNS]; // of the keys among the columns
+    unsigned level_details[MOST_COLUMNS];                       // with those of the levels above
 };
 
 bool layout_shows(const struct layout *layout, const char *column_name);

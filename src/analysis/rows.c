@@ -1,5 +1,8 @@
 // Two tables that can spill do the work. The first sums by row key. Each of its rows is then
 // described once, into the second, whose keys are bytes that sort as the report does.
+//
+// In a hierarchy a row's key in each table starts with that of the row above it, so that both are
+// read from the top down.
 #include "analysis/rows.h"
 
 #include "base/context.h"
@@ -15,6 +18,7 @@ enum {
 enum {
     SORTED_CELLS_AT,
     SORTED_KEY_AT,
+    SORTED_LEVEL,
     SORTED_EXTRAS,
 };
 
@@ -57,14 +61,25 @@ static bool seat_events(struct rows *rows, const struct recording *recording)
     return true;
 }
 
+static u8 *pack_start(const struct rows *rows, unsigned details, const struct stack *stack, u8 *at)
+{
+    const struct circumstances *all = &stack->circumstances;
+    struct circumstances kept = {
+        .event = rows->seats[all->event].table,
+        .comm = details & DETAIL_COMM ? all->comm : 0,
+        .parent = details & DETAIL_PARENT ? all->parent : 0,
+        .cpu = details & DETAIL_CPU ? all->cpu : 0,
+        .time = details & DETAIL_TIME ? all->time : 0,
+        .thread = details & DETAIL_THREAD    ? all->thread
+                  : details & DETAIL_PROCESS ? all->thread->leader
+                                             : NULL,
+    };
+    return pack_circumstances(at, &kept);
+}
+
 u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at)
 {
-    unsigned details = rows->layout->details;
-    struct circumstances circumstances = stack->circumstances;
-    circumstances.event = rows->seats[circumstances.event].table;
-    if (!(details & DETAIL_THREAD))
-        circumstances.thread = details & DETAIL_PROCESS ? circumstances.thread->leader : NULL;
-    return pack_circumstances(at, &circumstances);
+    return pack_start(rows, rows->layout->details, stack, at);
 }
 
 static u32 file_of(struct places *places, u32 line)
@@ -77,9 +92,8 @@ static u32 file_of(struct places *places, u32 line)
                : 0;
 }
 
-u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
+static u8 *pack_end(const struct rows *rows, unsigned details, struct place place, u8 *at)
 {
-    unsigned details = rows->layout->details;
     struct places *places = &rows->profile->places;
     const struct origin *origin = place_origin(places, &place);
     if (details & DETAIL_DSO)
@@ -99,6 +113,11 @@ u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
     else if (!(details & DETAIL_SYMBOL) && place.kind == PLACE_ADDRESS)
         place.value = 0;
     return pack_place(at, &place);
+}
+
+u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
+{
+    return pack_end(rows, rows->layout->details, place, at);
 }
 
 struct row_key unpack_row_key(unsigned details, struct cursor cursor)
@@ -123,38 +142,83 @@ static u64 count_places(struct cursor chain)
     return count;
 }
 
+// One stack being added to the rows of its frames.
+struct summing {
+    struct rows *rows;
+    struct tally *sums;
+    struct text levels; // a hierarchy's key: for each level, a u16 size and then a row key
+    struct stack stack;
+    u64 number, depth;
+    bool is_at_ip;
+};
+
 // A stack counts once for each row in it, however often the row recurs.
-static bool sum_stack(struct rows *rows, struct tally *sums, const struct stack *stack, u64 number)
+static ALWAYS_INLINE bool add_to_row(const struct summing *summing, const void *key, size_t size)
 {
-    u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, stack, key);
-    size_t seat = (size_t)rows->seats[stack->circumstances.event].column * FIGURE_COUNT;
-    struct cursor chain = stack->chain;
-    u64 depth = rows->options.orders_by_depth ? count_places(chain) : 0;
-    struct place place = stack->ip;
-    for (bool is_ip = true;; is_ip = false, place = unpack_place(&chain)) {
-        u64 *values =
-            tally_values(sums, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
-        if (!values)
+    const struct rows *rows = summing->rows;
+    const struct stack *stack = &summing->stack;
+    u64 *values = tally_values(summing->sums, key, size);
+    if (!values)
+        return false;
+    u64 *figures = values + (size_t)rows->seats[stack->circumstances.event].column * FIGURE_COUNT;
+    u64 *extras = values + figure_count(rows);
+    if (extras[SUM_STACK] != summing->number) {
+        extras[SUM_STACK] = summing->number;
+        extras[SUM_DEPTH] = MAX(extras[SUM_DEPTH], summing->depth);
+        figures[FIGURE_CHILDREN] += stack->period;
+    }
+    if (summing->is_at_ip) {
+        figures[FIGURE_PERIOD] += stack->period;
+        figures[FIGURE_SAMPLES] += stack->count;
+    }
+    return true;
+}
+
+static bool add_to_levels(struct summing *summing, struct place place)
+{
+    const struct rows *rows = summing->rows;
+    struct text *key = &summing->levels;
+    key->length = 0;
+    for (unsigned level = 0; level < rows->layout->level_count; level++) {
+        unsigned details = rows->layout->level_details[level];
+        u8 *room = (u8 *)text_reserve(key, sizeof(u16) + LARGEST_ROW_KEY);
+        if (!room)
             return false;
-        u64 *extras = values + figure_count(rows);
-        if (extras[SUM_STACK] != number) {
-            extras[SUM_STACK] = number;
-            extras[SUM_DEPTH] = MAX(extras[SUM_DEPTH], depth);
-            values[seat + FIGURE_CHILDREN] += stack->period;
-        }
-        if (is_ip) {
-            values[seat + FIGURE_PERIOD] += stack->period;
-            values[seat + FIGURE_SAMPLES] += stack->count;
-        }
-        depth -= depth && !is_ip;
+        u8 *start = room + sizeof(u16);
+        u8 *end = pack_end(rows, details, place, pack_start(rows, details, &summing->stack, start));
+        memcpy(room, &(u16){(u16)(end - start)}, sizeof(u16));
+        text_commit(key, (char *)end);
+        if (!add_to_row(summing, key->bytes, key->length))
+            return false;
+    }
+    return true;
+}
+
+static bool sum_stack(struct summing *summing)
+{
+    const struct rows *rows = summing->rows;
+    u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, &summing->stack, key);
+    struct cursor chain = summing->stack.chain;
+    summing->number++;
+    summing->depth = rows->options.orders_by_depth ? count_places(chain) : 0;
+    summing->is_at_ip = true;
+    for (struct place place = summing->stack.ip;; place = unpack_place(&chain)) {
+        if (!(rows->layout->is_hierarchy
+                  ? add_to_levels(summing, place)
+                  : add_to_row(summing, key,
+                               (size_t)(row_key_pack_place(rows, place, place_at) - key))))
+            return false;
+        summing->depth -= summing->depth && !summing->is_at_ip;
+        summing->is_at_ip = false;
         if (!rows->layout->sums_children || !cursor_left(&chain))
-            return tally_settle(sums);
+            return tally_settle(summing->sums);
     }
 }
 
 struct describer {
     struct text order, cells;
     struct text cell_of[MOST_COLUMNS]; // by place among the sorted columns
+    size_t order_ends[MOST_COLUMNS];   // of the last row of each level
 };
 
 static void order_by_figure(const struct rows *rows, const struct table *table,
@@ -191,32 +255,58 @@ static bool is_too_small(const struct rows *rows, const struct table *table, con
     return percentage < rows->options.least_percentage;
 }
 
+// Returns the row's own key.
+static struct cursor last_level(const struct layout *layout, const struct tally_entry *sum,
+                                unsigned *level)
+{
+    struct cursor rest = cursor_over(sum->key, sum->size, false);
+    for (*level = 0; layout->is_hierarchy; ++*level) {
+        struct cursor own = cursor_take(&rest, cursor_u16(&rest));
+        if (!cursor_left(&rest))
+            return own;
+    }
+    return rest;
+}
+
 static bool sort_row(struct rows *rows, struct describer *describer, const struct tally_entry *sum)
 {
     const struct layout *layout = rows->layout;
     struct places *places = &rows->profile->places;
-    struct row_key key = unpack_row_key(layout->details, cursor_over(sum->key, sum->size, false));
+    unsigned level;
+    struct cursor packed = last_level(layout, sum, &level);
+    unsigned details = layout->level_details[level];
+    struct row_key key = unpack_row_key(details, packed);
     struct table *table = &rows->tables.items[key.circumstances.event];
     struct text *order = &describer->order;
-    order->length = 0;
-    order_by_number(order, key.circumstances.event);
+    order->length = level ? describer->order_ends[level - 1] : 0;
+    if (level)
+        text_add_char(order, 1);
+    else
+        order_by_number(order, key.circumstances.event);
     for (size_t i = 0; i < layout->sorted.count; i++) {
         const struct column *column = layout->sorted.columns[i];
         describer->cell_of[i].length = 0;
-        if (column_is_key(column))
-            column->describe(places, &key, &describer->cell_of[i], order);
-        else
+        if (!column_is_key(column))
             order_by_figure(rows, table, column, sum->values, order);
+        else if (layout->sorted_levels[i] == level)
+            column->describe(places, &key, &describer->cell_of[i], order);
     }
     collect_cells(layout, table, describer);
-    if (is_too_small(rows, table, sum->values))
+    describer->order_ends[level] = order->length;
+    if (is_too_small(rows, table, sum->values)) // and so are those below it
         return true;
-    if (layout->details & DETAIL_SYMBOL || (layout->details & DETAIL_LINE && !key.place.line))
+    if (details & DETAIL_SYMBOL || (details & DETAIL_LINE && !key.place.line))
         order_by_place(places, &key.place, order);
+    if (layout->is_hierarchy) {
+        // Rows that look alike must not share what is below them. The last byte puts a row first.
+        text_append(order, packed.at, cursor_left(&packed));
+        describer->order_ends[level] = order->length;
+        text_add_char(order, 0);
+    }
 
     size_t cells_at = order->length, key_at = cells_at + describer->cells.length;
     text_append(order, describer->cells.bytes, describer->cells.length);
-    text_append(order, sum->key, sum->size);
+    text_append(order, packed.at, cursor_left(&packed));
     u64 *values = context_failed(places->context)
                       ? NULL
                       : tally_values(rows->sorted, order->bytes, order->length);
@@ -225,6 +315,7 @@ static bool sort_row(struct rows *rows, struct describer *describer, const struc
     memcpy(values, sum->values, figure_count(rows) * sizeof *values);
     values[figure_count(rows) + SORTED_CELLS_AT] = cells_at;
     values[figure_count(rows) + SORTED_KEY_AT] = key_at;
+    values[figure_count(rows) + SORTED_LEVEL] = level;
     return tally_settle(rows->sorted);
 }
 
@@ -254,9 +345,10 @@ static bool fill(struct rows *rows)
     rows->sorted =
         tally_create(context, (struct tally_shape){0, figures + SORTED_EXTRAS, true}, allowance);
     bool is_fine = sums && rows->sorted && profile_rewind(rows->profile);
-    struct stack stack;
-    for (u64 number = 1; is_fine && profile_next(rows->profile, &stack); number++)
-        is_fine = sum_stack(rows, sums, &stack, number);
+    struct summing summing = {rows, sums, text_empty(context)};
+    while (is_fine && profile_next(rows->profile, &summing.stack))
+        is_fine = sum_stack(&summing);
+    text_free(&summing.levels);
     is_fine = is_fine && tally_rewind(sums) && sort_rows(rows, sums);
     tally_destroy(sums);
     return is_fine;
@@ -302,6 +394,7 @@ bool rows_next(struct rows *rows, struct row *row)
         .cells_size = extras[SORTED_KEY_AT] - extras[SORTED_CELLS_AT],
         .key = entry.key + extras[SORTED_KEY_AT],
         .key_size = entry.size - extras[SORTED_KEY_AT],
+        .level = (unsigned)extras[SORTED_LEVEL],
     };
     return true;
 }

@@ -47,6 +47,9 @@ struct row {
     size_t cells_size;
     const u8 *key; // see row_key_pack_start()
     size_t key_size;
+    // In a hierarchy, a row is followed by those that divide it, and only the cells of its own
+    // level are filled. Call paths are for the rows of the last level.
+    unsigned level;
 };
 
 // Null if the context failed.

@@ -155,6 +155,8 @@ static const struct option_row table_rows[] = {
      "sample",
      STRING(report.layout.sort)},
     {"fields", 'F', "KEYS", "The columns to show", STRING(report.layout.fields)},
+    {"hierarchy", 'H', NULL, "Divide each row by the next key, rather than list every combination",
+     BOOLEAN(report.layout.is_hierarchy)},
     {"children", 0, NULL, "Add up what each row calls (default)",
      BOOLEAN(report.layout.sums_children)},
     {"show-nr-samples", 'n', NULL, "Add a column of sample counts",

@@ -38,6 +38,7 @@ static u64 leader_period(const struct report *report, u32 table)
 static void move_to_table(struct report *report, u32 table)
 {
     for (; report->next_table <= table; report->next_table++) {
+        table_end(&report->tables);
         text_add(&report->output->buffer, report->next_table ? "\n\n" : "");
         if (report->next_table < report->rows->tables.count)
             table_begin(&report->tables, report->recording, report->next_table);
@@ -89,6 +90,7 @@ static bool take_row(struct report *report, struct row row)
     const struct table *table = &report->rows->tables.items[row.table];
     u64 weight = row_weight(report->rows, row.figures);
     bool has_graph = report->graph.style != GRAPH_NONE && weight &&
+                     row.level + 1 == report->rows->layout->level_count &&
                      weight >= graph_least_period(&report->graph, leader_period(report, row.table));
     if (!has_graph && !report->paths)
         return write_row(report, &row);
@@ -102,7 +104,8 @@ static bool take_row(struct report *report, struct row row)
         return false;
     // Rows that are sorted by weight have no graph after the first that has none.
     const struct column *first = report->rows->layout->sorted.columns[0];
-    bool is_past_graphs = !has_graph && first->is_percentage &&
+    bool is_past_graphs = !has_graph && !report->rows->layout->is_hierarchy &&
+                          first->is_percentage &&
                           (first->figure == FIGURE_CHILDREN) == report->rows->layout->sums_children;
     size_t size = report->copies.size + report->waiting.count * ROW_OVERHEAD;
     return (!is_past_graphs && size < context_share(report->context, 10, SIZE_MAX)) ||

@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define LEVEL_INDENT 3
+
 // The one name that the filters allow in the column, or null.
 static const char *only_value(const struct filter *filter, const struct column *column)
 {
@@ -29,7 +31,7 @@ void table_append_hidden_columns(struct table_writer *writer)
         }
     }
     for (size_t i = 0; i < shown->count; i++) {
-        writer->is_hidden[i] &= has_other_key;
+        writer->is_hidden[i] &= has_other_key && !writer->rows->layout->is_hierarchy;
         writer->last_shown = writer->is_hidden[i] ? writer->last_shown : i;
     }
 }
@@ -102,7 +104,7 @@ static void measure_columns(struct table_writer *writer)
         if (column->details == DETAIL_COMM)
             cells = comm_width(writer, cells);
         width = MAX(width, cells);
-        if (writer->options->widths[i])
+        if (writer->options->widths[i] && !writer->rows->layout->is_hierarchy)
             width = writer->options->widths[i];
         writer->widths[i] =
             column_is_key(column) ? width : width * (unsigned)writer->table->events.count;
@@ -131,6 +133,50 @@ static void append_headings(const struct table_writer *writer, bool as_dots)
     text_add(text, as_dots ? "\n#\n" : "\n");
 }
 
+static s64 levels_indent(const struct table_writer *writer)
+{
+    return writer->options->separator ? 0
+                                      : LEVEL_INDENT * (writer->rows->layout->level_count - 1LL);
+}
+
+static void append_level_headings(const struct table_writer *writer, bool as_dots)
+{
+    struct text *text = &writer->output->buffer;
+    const struct layout *layout = writer->rows->layout;
+    const char *separator = writer->options->separator;
+    text_add(text, "# ");
+    text_repeat(text, as_dots ? '.' : ' ', levels_indent(writer));
+    size_t i = 0;
+    for (; !column_is_key(layout->shown.columns[i]); i++) {
+        bool is_last = column_is_key(layout->shown.columns[i + 1]);
+        if (as_dots)
+            text_repeat(text, '.', writer->widths[i]);
+        else
+            text_format(text, "%*s", (int)writer->widths[i], layout->shown.columns[i]->heading);
+        text_add(text, separator ? separator : as_dots && !is_last ? ".." : "  ");
+    }
+    unsigned width = 0, widest = 0;
+    size_t start = text->length;
+    for (size_t first = i; i < layout->shown.count; i++) {
+        const char *heading = layout->shown.columns[i]->heading;
+        bool is_joined = i > first && layout->shown_levels[i] == layout->shown_levels[i - 1];
+        width =
+            (is_joined ? width + 1 : layout->shown_levels[i] * LEVEL_INDENT) + writer->widths[i];
+        widest = MAX(widest, width);
+        text_format(text, "%s%s",
+                    is_joined   ? "+"
+                    : i > first ? " / "
+                                : "",
+                    heading + strspn(heading, " "));
+    }
+    if (as_dots) {
+        widest = MAX(widest, (unsigned)(text->length - start));
+        text->length = start;
+        text_repeat(text, '.', widest);
+    }
+    text_add(text, as_dots ? "\n#\n" : "\n");
+}
+
 void table_begin(struct table_writer *writer, const struct recording *recording, u32 table)
 {
     writer->table = &writer->rows->tables.items[table];
@@ -138,6 +184,11 @@ void table_begin(struct table_writer *writer, const struct recording *recording,
     if (writer->options->is_quiet)
         return;
     append_totals(writer, recording);
+    if (writer->rows->layout->is_hierarchy) {
+        append_level_headings(writer, false);
+        append_level_headings(writer, true);
+        return;
+    }
     append_headings(writer, false);
     if (!writer->options->separator)
         append_headings(writer, true);
@@ -177,8 +228,57 @@ static size_t append_cell(const struct table_writer *writer, const char *cell, u
     return length;
 }
 
+void table_end(struct table_writer *writer)
+{
+    struct text *text = &writer->output->buffer;
+    if (!writer->awaited_level)
+        return;
+    s64 levels = writer->rows->layout->level_count;
+    text_repeat(text, ' ',
+                writer->options->separator ? 0
+                                           : LEVEL_INDENT * (levels + writer->awaited_level - 1));
+    for (size_t i = 0; !column_is_key(writer->rows->layout->shown.columns[i]); i++)
+        text_repeat(text, ' ', writer->widths[i] + 2);
+    text_format(text, "  no entry >= %.2f%%\n", writer->rows->options.least_percentage);
+    writer->awaited_level = 0;
+}
+
+static void append_level_row(struct table_writer *writer, const struct row *row)
+{
+    struct text *text = &writer->output->buffer;
+    const struct layout *layout = writer->rows->layout;
+    const char *separator = writer->options->separator, *between = separator ? separator : "  ";
+    if (row->level < writer->awaited_level)
+        table_end(writer);
+    writer->awaited_level = (row->level + 1) % layout->level_count;
+    text_repeat(text, ' ', (s64)LEVEL_INDENT * row->level);
+    size_t i = 0;
+    for (; !column_is_key(layout->shown.columns[i]); i++) {
+        text_add(text, i || !separator ? between : "");
+        size_t length =
+            append_figures(writer, layout->shown.columns[i], writer->widths[i], row->figures);
+        text_repeat(text, ' ', (s64)writer->widths[i] - (s64)length);
+    }
+    text_repeat(text, ' ', levels_indent(writer));
+    for (const char *cell = row->cells; i < layout->shown.count; i++, cell += strlen(cell) + 1) {
+        if (layout->shown_levels[i] != row->level)
+            continue;
+        size_t blanks = MIN(strspn(cell, " "), writer->widths[i]);
+        text_add(text, between);
+        size_t length =
+            blanks + append_cell(writer, cell + blanks, writer->widths[i] - (unsigned)blanks);
+        if (layout->shown.columns[i]->pads_when_last)
+            text_repeat(text, ' ', (s64)writer->widths[i] - (s64)length);
+    }
+    text_add_char(text, '\n');
+}
+
 void table_append_row(struct table_writer *writer, const struct row *row)
 {
+    if (writer->rows->layout->is_hierarchy) {
+        append_level_row(writer, row);
+        return;
+    }
     struct text *text = &writer->output->buffer;
     const struct column_list *shown = &writer->rows->layout->shown;
     const char *separator = writer->options->separator, *before = separator ? "" : "  ";

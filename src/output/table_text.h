@@ -20,6 +20,7 @@ struct table_writer {
     unsigned widths[MOST_COLUMNS];
     bool is_hidden[MOST_COLUMNS];
     size_t last_shown;
+    unsigned awaited_level; // in a hierarchy, that of the rows below the last one; else 0
 };
 
 // A column is left out when a filter allows it only one value. This says which they are.
@@ -28,3 +29,4 @@ void table_append_hidden_columns(struct table_writer *writer);
 // Appends the table's totals and headings.
 void table_begin(struct table_writer *writer, const struct recording *recording, u32 table);
 void table_append_row(struct table_writer *writer, const struct row *row);
+void table_end(struct table_writer *writer);
