@@ -60,7 +60,7 @@ def test_layout(diff):
 
 @pytest.mark.parametrize("options", [
     "", "-c delta", "-c ratio", "-c wdiff:2,3", "-p", "-F", "-c ratio -F -p", "-c wdiff:1,2 -F",
-    "-b", "-o 0", "-q", "-t ,", "-s comm,symbol", "-s dso", "-d app", "--cpu 1", "new.data"])
+    "-o 0", "-q", "-t ,", "-s comm,symbol", "-s dso", "-d app", "--cpu 1", "new.data"])
 def test_text_is_perfs_without_the_changes(perflite, tmp_path, options):
     if not shutil.which("perf"):
         pytest.skip("perf is not installed")
@@ -95,6 +95,11 @@ def test_clones_and_nameless_code_of_a_rebuilt_binary_are_paired(diff):
                   {"app": {None: 2, "parse.constprop.3": 8}}, "--no-change")
     assert squeezed(result.out) == ["80.00% +0.00% app [.] parse",
                                     "20.00% +0.00% app [.] [unknown]"]
+
+
+def test_baseline_only(diff):
+    result = diff({"app": {"a": 6, "gone": 4}}, {"app": {"a": 1, "new": 9}}, "-b", "--no-change")
+    assert squeezed(result.out) == ["60.00% -50.00% app [.] a"]
 
 
 def test_shares_under_a_filter(diff):

@@ -201,10 +201,20 @@ static void append_order(const struct diff *diff, const struct diff_row *row, st
     order_by_number(order, ~row->sides[side ? side : 1].period);
 }
 
+static bool is_matched(const struct diff *diff, const struct diff_row *row)
+{
+    for (u32 side = 1; side < diff->side_count; side++)
+        if (row->sides[0].count && row->sides[side].count)
+            return true;
+    return false;
+}
+
 static bool sort_row(struct joiner *joiner)
 {
     struct diff *diff = joiner->diff;
     struct diff_table *table = &diff->tables.items[joiner->row.table];
+    if (diff->options->needs_baseline && !is_matched(diff, &joiner->row))
+        return true;
     struct text *key = &joiner->key;
     key->length = 0;
     append_order(diff, &joiner->row, key);
@@ -221,8 +231,6 @@ static bool sort_row(struct joiner *joiner)
         table->widths[i] = MAX(table->widths[i], (unsigned)(key->length - start));
         text_add_char(key, '\0');
     }
-    if (diff->options->needs_baseline && !joiner->row.sides[0].count)
-        return true;
     text_append(key, cell, sizeof(u64)); // the family
     u64 *values =
         context_failed(diff->context) ? NULL : tally_values(diff->sorted, key->bytes, key->length);
