@@ -8,8 +8,9 @@ struct settings {
     struct analysis_settings analysis;
     struct word_list fields;
     struct script_options script;
+    enum tristate merges_chains;
     bool shows_tasks, shows_maps, shows_lost, shows_switches, shows_namespaces, shows_cgroups,
-        shows_bpf;
+        shows_bpf, shows_pokes, is_since_first, is_since_previous;
 };
 
 #define BOOLEAN(member) OPTION_BOOLEAN(struct settings, member)
@@ -17,11 +18,9 @@ struct settings {
 static const struct option_row rows[] = {
     {"fields", 'F', "LIST",
      "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace:, "
-     "break: or "
-     "raw: picks the events. Fields: comm, pid, tid, cpu, misc, time, period, event, trace, ip, "
-     "sym, "
-     "symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, retire_lat, brstack, "
-     "phys_addr, "
+     "break: or raw: picks the events. Fields: comm, pid, tid, cpu, misc, tod, time, period, "
+     "event, flags, trace, ip, sym, symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, "
+     "retire_lat, cgroup, iregs, uregs, brstack, brstacksym, brstackoff, bpf-output, phys_addr, "
      "data_page_size, code_page_size",
      OPTION_LIST(struct settings, fields)},
     {"hide-call-graph", 'G', NULL, "Show each sample's ip instead of its call chain",
@@ -29,6 +28,18 @@ static const struct option_row rows[] = {
     {"ns", 0, NULL, "Show times to the nanosecond", BOOLEAN(script.shows_nanoseconds)},
     {"callchain-offsets", 0, NULL, "Show call chains by file offset, as perf 6.1 does",
      BOOLEAN(script.shows_chain_offsets)},
+    {"reltime", 0, NULL, "Show times since the first line", BOOLEAN(is_since_first)},
+    {"deltatime", 0, NULL, "Show times since the line before", BOOLEAN(is_since_previous)},
+    {"Latency", 'L', NULL, "Show the command and the CPU in narrow columns",
+     BOOLEAN(script.is_narrow)},
+    {"stop-bt", 0, "LIST", "End call chains at these symbols",
+     OPTION_STRING(struct settings, script.last_callers)},
+    {"merge-callchains", 0, NULL, "Join deferred call chains to their samples; always in effect",
+     OPTION_CALLBACK(struct settings, merges_chains, option_turn_on)},
+    {"show-kernel-path", 0, NULL, "Show kernel modules by their paths",
+     BOOLEAN(analysis.search.shows_module_paths)},
+    {"per-event-dump", 0, NULL, "Write each event's samples to a file, RECORDING.EVENT.dump",
+     BOOLEAN(script.splits_by_event)},
     {"show-task-events", 0, NULL, "Show forks, renames and exits", BOOLEAN(shows_tasks)},
     {"show-mmap-events", 0, NULL, "Show mappings", BOOLEAN(shows_maps)},
     {"show-lost-events", 0, NULL, "Show where records were lost", BOOLEAN(shows_lost)},
@@ -36,8 +47,15 @@ static const struct option_row rows[] = {
     {"show-namespace-events", 0, NULL, "Show tasks' namespaces", BOOLEAN(shows_namespaces)},
     {"show-cgroup-events", 0, NULL, "Show control groups", BOOLEAN(shows_cgroups)},
     {"show-bpf-events", 0, NULL, "Show BPF programs and their symbols", BOOLEAN(shows_bpf)},
+    {"show-text-poke-events", 0, NULL, "Show changes to the kernel's code", BOOLEAN(shows_pokes)},
     {"show-round-events", 0, NULL, "Show the recorder's round markers",
      BOOLEAN(script.shows_rounds)},
+    {0},
+};
+
+static const struct option_row address_rows[] = {
+    {"addr-range", 0, "N", "An address in --symbols stands for the N bytes from it",
+     OPTION_UNSIGNED(struct settings, script.address_range), .least = 1},
     {0},
 };
 
@@ -49,6 +67,7 @@ static u64 shown_records(const struct settings *settings)
            (settings->shows_namespaces ? 1 << RECORD_NAMESPACES : 0) |
            (settings->shows_cgroups ? 1 << RECORD_CGROUP : 0) |
            (settings->shows_bpf ? 1 << RECORD_KSYMBOL | 1 << RECORD_BPF_EVENT : 0) |
+           (settings->shows_pokes ? 1 << RECORD_TEXT_POKE : 0) |
            (settings->shows_switches ? 1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE : 0);
 }
 
@@ -58,6 +77,14 @@ static void run(struct session *session, void *argument)
     settings->script.field_lists = settings->fields.words;
     settings->script.field_list_count = settings->fields.count;
     settings->script.shown_records = shown_records(settings);
+    if (settings->is_since_first && settings->is_since_previous) {
+        context_fail(session->context, FAILURE_USAGE,
+                     "--reltime and --deltatime exclude each other");
+        return;
+    }
+    settings->script.times = settings->is_since_first      ? TIMES_SINCE_FIRST
+                             : settings->is_since_previous ? TIMES_SINCE_PREVIOUS
+                                                           : TIMES_AS_RECORDED;
     struct analysis analysis;
     if (analysis_open(&analysis, session, &settings->analysis))
         script_write(analysis.recording, &analysis.options, &settings->script, &session->output);
@@ -82,6 +109,7 @@ const struct command script_command = {
             {"Input", input_option_rows, offsetof(struct settings, analysis)},
             {"What to show", rows, 0},
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
+            {NULL, address_rows, 0},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
             {0},

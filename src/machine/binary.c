@@ -92,7 +92,8 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     binary->shown_name = next += strlen(next) + 1;
     binary->shown_path = next + strlen(next) + 1;
     // perf knows a module by its path only if the recording's list of build-ids introduces it.
-    bool is_bracketed = identity->kind == BINARY_MODULE && !identity->is_build_id_listed;
+    bool is_bracketed = identity->kind == BINARY_MODULE && !identity->is_build_id_listed &&
+                        !set->shows_module_paths;
     binary->script_name = is_bracketed ? binary->shown_name : binary->shown_path;
     binary->script_name_length = strlen(binary->script_name);
     binary->serial = (u32)++set->context->last_serial;

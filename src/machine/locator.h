@@ -18,6 +18,7 @@ struct search_options {
     const char *const *symbol_dirs; // searched by build-id or inode, under any name
     size_t symbol_dir_count;
     struct debuginfod_options debuginfod;
+    bool shows_module_paths; // in a binary's `script_name`
 };
 
 // The build-id cache: `named` unless that is null, else $PERF_BUILDID_DIR, else ~/.debug, for which

@@ -289,6 +289,7 @@ struct machine *machine_create(struct recording *recording, const struct search_
     cgroups_init(&machine->cgroups, context);
     machine->pool = (struct map_pool){context, binary_retain, binary_release};
     binary_set_init(&machine->binaries, context, machine->locator);
+    machine->binaries.shows_module_paths = search->shows_module_paths;
     if (thread_set_init(&machine->threads, &machine->pool) && machine->locator)
         features_each_build_id(recording, apply_listed_build_id, machine);
     if (!context_failed(context))

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define NAMESPACES_PER_LINE 4
+#define POKED_BYTES_PER_LINE 16
 
 static void append_file_identity(const struct record *record, const struct mmap_record *mmap,
                                  struct text *text)
@@ -118,7 +119,29 @@ static void append_cgroup(const struct record *record, struct text *text)
     text_add_recorded(text, record_text_at(body));
 }
 
-void record_append_text(const struct record *record, struct text *text)
+static void append_poked_bytes(const char *age, struct cursor bytes, struct text *text)
+{
+    for (size_t i = 0; i < cursor_left(&bytes); i++) {
+        if (i % POKED_BYTES_PER_LINE == 0)
+            text_format(text, "\n%15s bytes:", age);
+        text_format(text, " %02x", bytes.at[i]);
+    }
+}
+
+static void append_text_poke(const struct record *record, const char *place, struct text *text)
+{
+    struct cursor body = record_body(record);
+    u64 address = cursor_u64(&body);
+    u16 old_size = cursor_u16(&body), new_size = cursor_u16(&body);
+    struct cursor old = cursor_take(&body, old_size), new = cursor_take(&body, new_size);
+    if (body.overrun)
+        return;
+    text_format(text, " %" PRIx64 " %s old len %u new len %u", address, place, old_size, new_size);
+    append_poked_bytes("Old", old, text);
+    append_poked_bytes("New", new, text);
+}
+
+void record_append_text(const struct record *record, const char *place, struct text *text)
 {
     static void (*const details[])(const struct record *, struct text *) = {
         [RECORD_MMAP] = append_mmap,
@@ -139,5 +162,7 @@ void record_append_text(const struct record *record, struct text *text)
     text_add(text, name ? name : "UNKNOWN");
     if (record->type < COUNT_OF(details) && details[record->type])
         details[record->type](record, text);
+    else if (record->type == RECORD_TEXT_POKE)
+        append_text_poke(record, place, text);
     text_add_char(text, '\n');
 }

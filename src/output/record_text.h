@@ -5,4 +5,5 @@
 
 // Appends from "PERF_RECORD_" to the last newline. A record that is too short, or of a type that
 // script does not show, gives only the name of its type. Any thread may call it.
-void record_append_text(const struct record *record, struct text *text);
+// `place` names the address that a TEXT_POKE record starts with.
+void record_append_text(const struct record *record, const char *place, struct text *text);

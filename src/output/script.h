@@ -2,13 +2,19 @@
 #pragma once
 
 #include "base/output.h"
+#include "output/script_line.h"
 #include "resolve/pipeline.h"
 
 struct script_options {
     const char *const *field_lists; // the values of -F
     size_t field_list_count;
     bool hides_chains, shows_nanoseconds, shows_chain_offsets;
-    u64 shown_records; // see sequencer_options
+    bool is_narrow;
+    enum script_times times;
+    const char *last_callers; // a list of the symbols at which call chains end; may be null
+    unsigned address_range;   // of the addresses among the filter's symbols; 0 means 1
+    bool splits_by_event;     // into files beside the recording, which the output then lists
+    u64 shown_records;        // see sequencer_options
     bool shows_rounds;
 };
 

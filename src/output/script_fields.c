@@ -13,32 +13,39 @@ static const struct {
     [FIELD_TID] = {"tid", SAMPLE_TID},
     [FIELD_CPU] = {"cpu", SAMPLE_CPU},
     [FIELD_MISC] = {"misc"},
+    [FIELD_TOD] = {"tod", SAMPLE_TIME},
     [FIELD_TIME] = {"time", SAMPLE_TIME},
     [FIELD_PERIOD] = {"period"},
     [FIELD_EVENT] = {"event"},
+    [FIELD_FLAGS] = {"flags"},
     [FIELD_TRACE] = {"trace"},
     [FIELD_ADDR] = {"addr", SAMPLE_ADDR},
     [FIELD_DATA_SRC] = {"data_src", SAMPLE_DATA_SRC},
     [FIELD_WEIGHT] = {"weight", SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT},
     [FIELD_INS_LAT] = {"ins_lat", SAMPLE_WEIGHT_STRUCT},
     [FIELD_RETIRE_LAT] = {"retire_lat", SAMPLE_WEIGHT_STRUCT},
+    [FIELD_CGROUP] = {"cgroup", SAMPLE_CGROUP},
     [FIELD_IP] = {"ip", SAMPLE_IP},
     [FIELD_SYM] = {"sym"},
     [FIELD_SYMOFF] = {"symoff"},
     [FIELD_DSO] = {"dso"},
     [FIELD_DSOFF] = {"dsoff"},
     [FIELD_SRCLINE] = {"srcline"},
+    [FIELD_IREGS] = {"iregs", SAMPLE_REGS_INTR},
+    [FIELD_UREGS] = {"uregs", SAMPLE_REGS_USER},
     [FIELD_BRSTACK] = {"brstack", SAMPLE_BRANCH_STACK},
+    [FIELD_BRSTACKSYM] = {"brstacksym", SAMPLE_BRANCH_STACK},
+    [FIELD_BRSTACKOFF] = {"brstackoff", SAMPLE_BRANCH_STACK},
+    [FIELD_BPF_OUTPUT] = {"bpf-output"},
     [FIELD_PHYS_ADDR] = {"phys_addr", SAMPLE_PHYS_ADDR},
     [FIELD_DATA_PAGE_SIZE] = {"data_page_size", SAMPLE_DATA_PAGE_SIZE},
     [FIELD_CODE_PAGE_SIZE] = {"code_page_size", SAMPLE_CODE_PAGE_SIZE},
 };
 
 static const char *const unsupported_fields[] = {
-    "iregs",         "uregs", "brstacksym", "brstackoff", "brstackinsn", "brstackinsnlen",
-    "brstackdisasm", "flags", "bpf-output", "callindent", "insn",        "disasm",
-    "insnlen",       "synth", "metric",     "srccode",    "ipc",         "tod",
-    "machine_pid",   "vcpu",  "cgroup",     "brcntr"};
+    "brstackinsn", "brstackinsnlen", "brstackdisasm", "callindent", "insn",
+    "disasm",      "insnlen",        "synth",         "metric",     "srccode",
+    "ipc",         "machine_pid",    "vcpu",          "brcntr"};
 
 static const char *const class_names[] = {"hw", "sw", "trace", "raw", "break"};
 
@@ -49,7 +56,8 @@ static field_set default_fields(enum event_class class)
 {
     if (class == CLASS_TRACEPOINT)
         return WHO_AND_WHEN | FIELD(TRACE);
-    return WHO_AND_WHEN | WHERE | FIELD(PERIOD) | (class == CLASS_RAW ? FIELDS_OF_MEMORY : 0);
+    return WHO_AND_WHEN | WHERE | FIELD(PERIOD) | FIELD(BPF_OUTPUT) |
+           (class == CLASS_RAW ? FIELDS_OF_MEMORY : 0);
 }
 
 static enum event_class class_of(const struct event *event)
@@ -122,10 +130,10 @@ static bool parse_list(struct context *context, const char *list, struct field_l
 static void apply_list(struct field_choice *choice, struct field_list list)
 {
     if (!(list.added | list.removed))
-        *choice = (struct field_choice){.replaces_default = true};
+        *choice = (struct field_choice){0};
+    choice->is_changed = true;
     choice->shown = (choice->shown | list.plain | list.added) & ~list.removed;
     choice->demanded = (choice->demanded | list.plain | list.added) & ~list.removed;
-    choice->refused = (choice->refused & ~list.added) | list.removed;
 }
 
 static bool apply_option(struct context *context, const char *option, struct field_choices *choices)
@@ -164,6 +172,8 @@ bool field_choices_parse(struct context *context, const char *const *lists, size
 static field_set unsampled_fields(const struct event *event)
 {
     field_set missing = event->attr.type == EVENT_TRACEPOINT ? 0 : FIELD(TRACE);
+    if (!event_is_bpf_output(event) || event_is_off_cpu(event))
+        missing |= FIELD(BPF_OUTPUT);
     for (size_t i = 0; i < FIELD_COUNT; i++)
         if (fields[i].sampled_as && !event_samples(event, fields[i].sampled_as))
             missing |= (field_set)1 << i;
@@ -175,16 +185,18 @@ field_set fields_of_event(const struct field_choices *choices, const struct even
 {
     const struct field_choice *choice = &choices->of_class[class_of(event)];
     field_set shown = choice->shown;
-    if (class_of(event) == CLASS_TRACEPOINT && !choice->replaces_default && shows_chains &&
+    if (class_of(event) == CLASS_TRACEPOINT && !choice->is_changed && shows_chains &&
         event_has_chains(event))
-        shown |= WHERE & ~choice->refused;
+        shown |= WHERE;
+    if (event_traces_branches(event) && (!choice->is_changed || shown & FIELD(FLAGS)))
+        shown |= FIELD(ADDR);
     return shown & ~unsampled_fields(event);
 }
 
 bool field_choices_check(const struct field_choices *choices, const struct recording *recording)
 {
     // A field is there to be had if any event that is asked for it has it.
-    field_set demanded = 0, available = FIELD(TRACE);
+    field_set demanded = 0, available = FIELD(TRACE) | FIELD(BPF_OUTPUT);
     vec_for_each (event, &recording->events.all) {
         field_set wanted = choices->of_class[class_of(*event)].demanded;
         demanded |= wanted;
@@ -192,7 +204,11 @@ bool field_choices_check(const struct field_choices *choices, const struct recor
         if (wanted & FIELD(SYMOFF) && !(fields_of_event(choices, *event, true) & FIELD(SYM)))
             return context_fail(recording->context, FAILURE_USAGE, "-F: symoff needs sym");
     }
-    field_set missing = demanded & ~available;
+    // Tools ask any recording for its branches, and tell from the empty lines that it has none.
+    if (demanded & ~available & FIELDS_OF_BRANCHES)
+        context_warn(recording->context, "%s has no branch records; record with -b",
+                     recording->name);
+    field_set missing = demanded & ~available & ~FIELDS_OF_BRANCHES;
     return !missing || context_fail(recording->context, FAILURE_USAGE,
                                     "%s: its samples have no '%s' field; it was not recorded",
                                     recording->name, fields[__builtin_ctzll(missing)].name);

@@ -10,22 +10,30 @@ enum script_field {
     FIELD_TID,
     FIELD_CPU,
     FIELD_MISC,
+    FIELD_TOD,
     FIELD_TIME,
     FIELD_PERIOD, // from here on, only samples have them
     FIELD_EVENT,
+    FIELD_FLAGS,
     FIELD_TRACE,
     FIELD_ADDR,
     FIELD_DATA_SRC,
     FIELD_WEIGHT,
     FIELD_INS_LAT,
     FIELD_RETIRE_LAT,
+    FIELD_CGROUP,
     FIELD_IP,
     FIELD_SYM, // these qualify the addresses in others
     FIELD_SYMOFF,
     FIELD_DSO,
     FIELD_DSOFF,
     FIELD_SRCLINE,
-    FIELD_BRSTACK,
+    FIELD_IREGS,
+    FIELD_UREGS,
+    FIELD_BRSTACK, // only the first of these three is shown
+    FIELD_BRSTACKSYM,
+    FIELD_BRSTACKOFF,
+    FIELD_BPF_OUTPUT,
     FIELD_PHYS_ADDR,
     FIELD_DATA_PAGE_SIZE,
     FIELD_CODE_PAGE_SIZE,
@@ -37,7 +45,11 @@ typedef u64 field_set;
 #define FIELDS_OF_MEMORY                                                                           \
     (FIELD(ADDR) | FIELD(DATA_SRC) | FIELD(WEIGHT) | FIELD(INS_LAT) | FIELD(RETIRE_LAT) |          \
      FIELD(PHYS_ADDR) | FIELD(DATA_PAGE_SIZE) | FIELD(CODE_PAGE_SIZE))
-#define FIELDS_FROM_EXTRAS (FIELDS_OF_MEMORY | FIELD(TRACE) | FIELD(BRSTACK))
+#define FIELDS_OF_BRANCHES (FIELD(BRSTACK) | FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF))
+// A line with none of these needs no `struct sample_extras`, and is made by a faster path.
+#define FIELDS_FROM_EXTRAS                                                                         \
+    (FIELDS_OF_MEMORY | FIELDS_OF_BRANCHES | FIELD(FLAGS) | FIELD(TRACE) | FIELD(CGROUP) |         \
+     FIELD(IREGS) | FIELD(UREGS) | FIELD(BPF_OUTPUT))
 
 // -F can address each of these apart.
 enum event_class {
@@ -53,8 +65,7 @@ enum event_class {
 struct field_choice {
     field_set shown;
     field_set demanded; // asked for by name, so it is an error if they were not recorded
-    field_set refused;
-    bool replaces_default;
+    bool is_changed;
 };
 
 struct field_choices {

@@ -4,13 +4,31 @@
 #include "output/script_fields.h"
 #include "resolve/name_cache.h"
 
+struct cgroups;
 struct tracepoints;
+
+enum script_times {
+    TIMES_AS_RECORDED,
+    TIMES_SINCE_FIRST,
+    TIMES_SINCE_PREVIOUS,
+};
 
 struct script_style {
     bool shows_nanoseconds;
     bool shows_chain_offsets; // file offsets rather than addresses in call chains
+    bool is_narrow;           // perf's latency format
+    enum script_times times;
+    u16 machine;
+    u64 wall_clock_lead; // added to a recorded time, it gives the time since 1970
     size_t event_name_width;
     struct tracepoints *tracepoints;
+    struct cgroups *cgroups;
+};
+
+// What a line needs to know of those before it, so such lines must be made in order.
+struct script_history {
+    size_t data_source_width; // the widest so far
+    u64 time_origin;
 };
 
 // A frame with its names, which are null if no field needs them.
@@ -26,11 +44,15 @@ struct script_line {
     const struct event *event;
     const struct task_view *task;
     const struct sample *sample; // for another record, only the stamp and `misc` are set
+    u64 sample_number;
     u32 record_type;
     bool has_chain;
-    struct named_frames code;  // the call chain, or else the ip
-    struct named_frames data;  // the sampled address, if it is worth naming
-    size_t *data_source_width; // the widest so far, so such lines must be made in order
+    struct named_frames code; // the call chain, or else the ip
+    struct named_frames data; // the sampled address, if it is worth naming
+    // Both ends of each branch, if more than their addresses is shown. A frame's `address` is then
+    // the number to show.
+    struct named_frames branches;
+    struct script_history *history;
 };
 
 void script_append_sample(const struct script_line *line, struct text *text);

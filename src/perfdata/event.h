@@ -63,6 +63,18 @@ static inline bool event_is_dummy(const struct event *event)
     return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;
 }
 
+static inline bool event_is_bpf_output(const struct event *event)
+{
+    return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_BPF_OUTPUT &&
+           event_samples(event, SAMPLE_RAW);
+}
+
+// Whether it is of `perf record --off-cpu`, and keeps what it has to say in its raw data.
+static inline bool event_is_off_cpu(const struct event *event)
+{
+    return event_is_bpf_output(event) && same_text(event->name, "offcpu-time");
+}
+
 // Whether each sample is one taken branch, whose address is its target.
 static inline bool event_traces_branches(const struct event *event)
 {

@@ -23,6 +23,7 @@ enum record_type {
     RECORD_KSYMBOL = 17,
     RECORD_BPF_EVENT = 18,
     RECORD_CGROUP = 19,
+    RECORD_TEXT_POKE = 20,
     RECORD_CALLCHAIN_DEFERRED = 22,
     // The recorder's own records, which carry no time.
     RECORD_FIRST_SYNTHETIC = 64,
@@ -138,6 +139,7 @@ enum software_event {
     SOFTWARE_MINOR_FAULTS = 5,
     SOFTWARE_MAJOR_FAULTS = 6,
     SOFTWARE_DUMMY = 9,
+    SOFTWARE_BPF_OUTPUT = 10,
 };
 
 enum hardware_event {
@@ -171,6 +173,8 @@ enum feature {
     FEATURE_BPF_PROGRAMS = 25,
     FEATURE_BPF_TYPES = 26,
     FEATURE_CPU_PMU_CAPS = 28,
+    FEATURE_CLOCK_DATA = 29,
+    FEATURE_PMU_CAPS = 31,
     FEATURE_E_MACHINE = 33,
     FEATURE_SIMPLEPERF_META = 129,
     FEATURE_COUNT = 256,

@@ -32,7 +32,7 @@ static bool add_lines_of(struct context *context, struct string_table *names, co
            context_fail(context, FAILURE_INPUT, "%s: the list of names is empty", path);
 }
 
-static bool parse_names(struct context *context, struct string_table *names, const char *list)
+bool filter_parse_names(struct context *context, struct string_table *names, const char *list)
 {
     SCOPED_TEXT name = text_empty(context);
     for (size_t length; list && *(list += strspn(list, ",")); list += length) {
@@ -177,9 +177,9 @@ bool filter_init(struct filter *filter, const struct recording *recording,
         return context_fail(context, FAILURE_USAGE,
                             "--cpu: the samples in %s have no CPU; record with --sample-cpu",
                             recording->name);
-    return parse_names(context, &filter->comms, options->comms) &&
-           parse_names(context, &filter->dsos, options->dsos) &&
-           parse_names(context, &filter->symbols, options->symbols) &&
+    return filter_parse_names(context, &filter->comms, options->comms) &&
+           filter_parse_names(context, &filter->dsos, options->dsos) &&
+           filter_parse_names(context, &filter->symbols, options->symbols) &&
            parse_numbers(context, &filter->pids, options->pids, "--pid") &&
            parse_numbers(context, &filter->tids, options->tids, "--tid") &&
            parse_times(recording, &filter->times, options->times);

@@ -32,6 +32,10 @@ MUST_CHECK bool filter_init(struct filter *filter, const struct recording *recor
                             const struct filter_options *options);
 void filter_free(struct context *context, struct filter *filter);
 
+// Adds the names of a list that is written as for `filter_options`. Accepts a null list.
+MUST_CHECK bool filter_parse_names(struct context *context, struct string_table *names,
+                                   const char *list);
+
 bool filter_check_moment(const struct filter *filter, const struct stamp *stamp);
 bool filter_check_task(const struct filter *filter, const struct stamp *stamp, const char *comm);
 

@@ -106,6 +106,13 @@ static ALWAYS_INLINE struct frame walker_frame(struct walker *walker, u64 addres
     return walker_has_jitdump_for(walker, map) ? walker_place_generated(walker, frame) : frame;
 }
 
+// For an address whose mode is not recorded: one of data, or an end of a branch.
+static inline struct frame walker_frame_in_any_mode(struct walker *walker, u64 address)
+{
+    struct frame frame = walker_frame(walker, address, MODE_USER, false);
+    return frame.binary ? frame : walker_frame(walker, address, MODE_KERNEL, false);
+}
+
 // Whether the event's samples have call chains of any kind.
 static inline bool event_has_chains(const struct event *event)
 {

@@ -127,6 +127,12 @@ void worker_leave(struct worker *worker)
     pthread_mutex_unlock(&pipeline->sequencer_lock);
 }
 
+u16 pipeline_machine_of(const struct recording *recording)
+{
+    u16 recorded = features_machine(recording);
+    return recorded ? recorded : HOST_MACHINE;
+}
+
 struct pipeline *pipeline_create(struct recording *recording, struct machine *machine,
                                  const struct analysis_options *options,
                                  struct sequencer_options sequencing)
@@ -135,15 +141,13 @@ struct pipeline *pipeline_create(struct recording *recording, struct machine *ma
     if (!pipeline)
         return NULL;
     sequencing.ignores_traces = options->ignores_traces;
-    u16 recorded_machine = features_machine(recording);
     *pipeline = (struct pipeline){
         .context = recording->context,
         .name = recording->name,
         .options = options,
         .judges_quality = sequencing.judges_quality,
         .locator = machine->locator,
-        // A killed recorder does not say. Tables of another architecture then simply do not apply.
-        .machine = recorded_machine ? recorded_machine : HOST_MACHINE,
+        .machine = pipeline_machine_of(recording),
         .sequencer = sequencer_create(recording, machine, sequencing),
         .sequencer_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -46,6 +46,9 @@ bool worker_has_turn(const struct worker *worker);
 // Lets the next batch have its turn before `process` returns.
 void worker_end_turn(struct worker *worker);
 
+// The recording's ELF e_machine. A killed recorder does not say, so then it is this machine's.
+u16 pipeline_machine_of(const struct recording *recording);
+
 // `totals` may be null.
 MUST_CHECK bool pipeline_run(struct recording *recording, struct machine *machine,
                              const struct analysis_options *options,
