@@ -1,7 +1,7 @@
 // The table of an ELF file: .symtab or Go's functions, then .dynsym, then the PLT.
 #include "base/context.h"
 #include "base/window.h"
-#include "object/elf.h"
+#include "object/elf_records.h"
 #include "object/go_table.h"
 #include "object/plt.h"
 #include "object/symbol_table.h"
@@ -28,12 +28,6 @@ struct elf_symbols {
     u64 highest;
 };
 
-struct elf_symbol {
-    u64 value, size;
-    u32 name, section;
-    u8 info, other;
-};
-
 // How the symbols of one section are treated.
 struct placement {
     u32 section;
@@ -41,23 +35,6 @@ struct placement {
     u64 low, size;    // the values that lie within the section
     u64 displacement; // from a value to an address in the table's terms
 };
-
-static ALWAYS_INLINE struct elf_symbol parse_symbol(struct cursor record, bool is_64_bit)
-{
-    struct elf_symbol symbol = {.name = cursor_u32(&record)};
-    if (!is_64_bit) {
-        symbol.value = cursor_u32(&record);
-        symbol.size = cursor_u32(&record);
-    }
-    symbol.info = cursor_u8(&record);
-    symbol.other = cursor_u8(&record);
-    symbol.section = cursor_u16(&record);
-    if (is_64_bit) {
-        symbol.value = cursor_u64(&record);
-        symbol.size = cursor_u64(&record);
-    }
-    return symbol;
-}
 
 static u64 displacement_of(const struct origin *origin, const struct elf_section *section, u64 low)
 {
@@ -352,7 +329,7 @@ static void add_section(struct symbols *symbols, struct origin *origin, u32 type
     struct symbol_part part = {
         .format = &elf_format,
         .argument = origin,
-        .record_size = elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym),
+        .record_size = elf_symbol_size(elf),
         .swap = elf->swap,
         .has_mangled_names = !origin->is_kernel,
     };

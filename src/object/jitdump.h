@@ -5,6 +5,7 @@
 // rules are then found by offset, with no more thought of time. Any thread may use an open dump.
 #pragma once
 
+#include "base/source.h"
 #include "object/debug_info.h"
 
 struct file;
@@ -53,6 +54,18 @@ struct jit_place {
 
 // The result means nothing if the context has failed.
 struct jit_place jitdump_place(const struct jitdump *dump, const struct jit_query *query);
+
+// A function as it was loaded.
+struct jit_code {
+    struct region bytes;   // empty if the runtime left them out
+    struct jit_query load; // its address and time, for placing what it calls
+    const struct file *file;
+    u16 machine;
+    bool is_64_bit, swap;
+};
+
+// False if no function holds the offset, or if the context failed.
+bool jitdump_code(const struct jitdump *dump, u64 offset, struct jit_code *code);
 
 // As debug_info_lookup(), by offset. A dump has lines, but no inlined frames.
 MUST_CHECK bool jitdump_lines(const struct jitdump *dump, const u64 *offsets, size_t count,

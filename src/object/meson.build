@@ -1,9 +1,11 @@
 sources += files(
+  'code_modes.c',
   'demangle.c',
   'demangle_java.c',
   'demangle_ocaml.c',
   'elf.c',
   'elf_symbols.c',
+  'got.c',
   'inflate.c',
   'jitdump/dump.c',
   'jitdump/lines.c',
@@ -39,5 +41,6 @@ sources += files(
   'unwind/walk.c',
   'unwind/x86.c',
 )
+subdir('disassembly')
 subdir('dwarf')
 subdir('go')

@@ -133,3 +133,22 @@ void symbols_each(struct symbols *symbols,
                        tag_is_unsized(entry->tag) ? 0 : entry->size))
                 return;
 }
+
+bool symbols_extent(struct symbols *symbols, u32 number, u64 *start, u32 *size)
+{
+    struct symbol_scan scan;
+    symbol_scan_start(&scan, symbols);
+    scan.next = number;
+    scan.end = MIN(scan.end, number + 1);
+    if (!symbol_scan_next(&scan))
+        return false;
+    *start = scan.entries[0].start;
+    *size = scan.entries[0].size;
+    if (!tag_is_unsized(scan.entries[0].tag))
+        return true;
+    for (symbol_scan_start(&scan, symbols); symbol_scan_next(&scan);)
+        for (size_t i = 0; i < scan.count; i++)
+            if (scan.entries[i].start > *start && scan.entries[i].start - *start < *size)
+                *size = (u32)(scan.entries[i].start - *start);
+    return !context_failed(symbols->context);
+}

@@ -63,6 +63,9 @@ struct symbol_facts {
 // A symbol with no size of its own reaches to the next one, if that is listed soon after it.
 struct symbol_facts symbols_describe(struct symbols *symbols, u32 number);
 
+// Where a symbol lies. One without a size ends at the next. False if there is no such symbol.
+bool symbols_extent(struct symbols *symbols, u32 number, u64 *start, u32 *size);
+
 // The address of the first symbol with that raw name, of any type. False if there is none.
 bool symbols_address_of(struct symbols *symbols, const char *name, u64 *address);
 

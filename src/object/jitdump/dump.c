@@ -111,18 +111,37 @@ static struct region frames_of(const struct jitdump *dump, const struct jit_func
     return region_slice(record, JIT_UNWIND_SIZE, total - cursor_u64(&sizes));
 }
 
+// The instructions end the record, unless the runtime has left them out.
+static struct region code_of(const struct jitdump *dump, const struct jit_function *function)
+{
+    struct region load = jitdump_record_at(dump, function->load_at);
+    bool has_code = load.size > JIT_LOAD_SIZE + (u64)function->size;
+    return region_slice(load, load.size - function->size, has_code ? function->size : 0);
+}
+
+bool jitdump_code(const struct jitdump *dump, u64 offset, struct jit_code *code)
+{
+    struct jit_function function;
+    if (!jitdump_function_at(dump, offset, &function))
+        return false;
+    *code = (struct jit_code){code_of(dump, &function),
+                              jitdump_load_at(dump, function.load_at),
+                              dump->file,
+                              dump->machine,
+                              dump->is_64_bit,
+                              dump->swap};
+    return !context_failed(dump->context);
+}
+
 static bool find_generated(void *argument, u64 offset, struct generated_function *found)
 {
     const struct jitdump *dump = argument;
     struct jit_function function;
     if (!jitdump_function_at(dump, offset, &function) || !function.unwind_at)
         return false;
-    // The instructions end the record, unless the runtime has left them out.
-    struct region load = jitdump_record_at(dump, function.load_at);
-    bool has_code = load.size > JIT_LOAD_SIZE + (u64)function.size;
     *found = (struct generated_function){
         .offset = function.offset,
-        .code = region_slice(load, load.size - function.size, has_code ? function.size : 0),
+        .code = code_of(dump, &function),
         .frames = frames_of(dump, &function),
         .frames_offset = function.offset + round_up(function.size, 8),
     };

@@ -35,6 +35,9 @@ struct jitdump {
 // Fills the functions and the timeline, and says whether any function has unwind data.
 MUST_CHECK bool jitdump_scan(struct jitdump *dump, bool *has_unwind_data);
 
+// Where and when the load record at `at` put its code.
+struct jit_query jitdump_load_at(const struct jitdump *dump, u32 at);
+
 // The function that holds the offset. False if there is none, or if the context failed.
 bool jitdump_function_at(const struct jitdump *dump, u64 offset, struct jit_function *function);
 

@@ -98,6 +98,16 @@ static bool scan_next(struct scan *scan, struct jit_record *record)
     return true;
 }
 
+struct jit_query jitdump_load_at(const struct jitdump *dump, u32 at)
+{
+    struct scan scan = {(struct jitdump *)dump, window_over(dump->bytes, JIT_MOVE_SIZE, dump->swap),
+                        at};
+    struct jit_record load;
+    scan_next(&scan, &load);
+    window_release(&scan.window);
+    return (struct jit_query){load.address, load.time, load.pid ? load.time : UINT64_MAX, load.pid};
+}
+
 // The next load of some code, or the next move. `function` is filled for a load.
 static bool scan_next_placement(struct scan *scan, struct jit_record *record,
                                 struct jit_function *function)
