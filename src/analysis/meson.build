@@ -1,4 +1,9 @@
 sources += files(
+  'annotation/annotation.c',
+  'annotation/code.c',
+  'annotation/interleave.c',
+  'annotation/source_files.c',
+  'annotation/targets.c',
   'call_tree.c',
   'checkup.c',
   'columns.c',

@@ -121,7 +121,19 @@ static struct kallsyms *load_kallsyms(struct locator *locator, const char *path)
         kallsyms_destroy(kallsyms);
         return NULL;
     }
+    SCOPED_TEXT kcore = text_empty(locator->context);
+    text_format(&kcore, "%.*skcore", (int)(base_name(path) - path), path);
+    mem_free(locator->context, locator->kcore_path);
+    locator->kcore_path = mem_copy_text(locator->context, text_string(&kcore));
     return kallsyms;
+}
+
+const char *locator_kcore_path(struct locator *locator)
+{
+    pthread_mutex_lock(&locator->kernel_lock);
+    const char *path = locator->kallsyms ? locator->kcore_path : NULL;
+    pthread_mutex_unlock(&locator->kernel_lock);
+    return path;
 }
 
 static bool is_of_this_boot(const struct provenance *provenance)

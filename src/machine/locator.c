@@ -87,6 +87,7 @@ void locator_destroy(struct locator *locator)
     debuginfod_destroy(locator->debuginfod);
     mem_free(context, locator->cache);
     mem_free(context, locator->kcore_list);
+    mem_free(context, locator->kcore_path);
     mem_free(context, locator->release);
     pthread_mutex_destroy(&locator->lock);
     pthread_mutex_destroy(&locator->kernel_lock);

@@ -43,5 +43,9 @@ void locator_release(struct locator *locator, struct image *image);
 void locator_find_vmlinux(struct locator *locator, const struct binary_identity *kernel,
                           struct text *path);
 
+// Where the kernel's memory would be, at the addresses of the kallsyms that its names came from: it
+// lies beside that list, in /proc as in a recording. Null if they came from no such list.
+const char *locator_kcore_path(struct locator *locator);
+
 // Warns of the binaries that were asked for and not found, once for each path.
 void locator_warn_of_missing(struct locator *locator);

@@ -36,6 +36,7 @@ struct locator {
     enum trouble_kind kallsyms_trouble; // why there is none
     struct kallsyms *kallsyms;
     u64 kallsyms_bias;
+    char *kcore_path; // where the memory that `kallsyms` describes would be
 };
 
 struct search_result {
