@@ -13,6 +13,7 @@ sources += files(
   'diff_pairing.c',
   'diff_rows.c',
   'drain.c',
+  'hot_functions.c',
   'layout.c',
   'paths.c',
   'place.c',

@@ -9,6 +9,7 @@
 const struct command *const commands[] = {
     &report_command,
     &script_command,
+    &annotate_command,
     &diff_command,
     &export_command,
     &doctor_command,

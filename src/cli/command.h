@@ -31,6 +31,7 @@ struct command {
 
 extern const struct command report_command;
 extern const struct command script_command;
+extern const struct command annotate_command;
 extern const struct command diff_command;
 extern const struct command export_command;
 extern const struct command doctor_command;

@@ -1,5 +1,6 @@
 cli_sources = files(
   'analysis.c',
+  'annotate.c',
   'cli.c',
   'command.c',
   'diff.c',

@@ -1,4 +1,6 @@
 sources += files(
+  'annotate.c',
+  'annotation_text.c',
   'diff.c',
   'diff_gate.c',
   'doctor_json.c',

@@ -224,7 +224,7 @@ static u32 start_of_lead(struct interleaver *state, const struct known_line *kno
         text->length = 0;
         if (find_line(state, known->file, first - 1) ||
             !source_files_append_line(state->files, file, first - 1, text) || !text->length ||
-            text->bytes[0] == '}')
+            text_string(text)[strspn(text_string(text), " ")] == '}')
             break;
     }
     text->length = 0;
