@@ -53,8 +53,9 @@ struct annotated_line {
     // For each event; null if there are no samples. In source, those of the instructions that
     // follow, up to the next source.
     const struct sums *sums;
-    u32 number; // of source, in its file
-    u8 kind;    // an enum annotated_kind
+    u32 number;     // of source, in its file
+    u8 kind;        // an enum annotated_kind
+    bool is_unread; // source whose text is only its place
 
     // The rest is for instructions.
     u8 flow; // an enum flow

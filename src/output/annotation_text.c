@@ -271,9 +271,9 @@ static void add_preface(const struct annotation_writer *writer)
 static void add_source(const struct annotation_writer *writer, const struct annotated_line *line)
 {
     add_margin(writer);
-    if (line->kind == ANNOTATED_ORIGIN) {
+    if (line->kind == ANNOTATED_ORIGIN || line->is_unread) {
         text_repeat(text_of(writer), ' ', writer->number_width + 1);
-        add_coloured(writer, MAGENTA, line->text);
+        add_coloured(writer, line->is_unread ? CYAN : MAGENTA, line->text);
     } else {
         begin_colour(writer, CYAN);
         text_format(text_of(writer), "%-*u %s", writer->number_width, line->number, line->text);
@@ -328,6 +328,9 @@ static void add_arrowed_instruction(const struct annotation_writer *writer,
     else if (line->target_name)
         text_format(text, "%.*s%s%s", line->short_length, line->text, is_comment ? "  # " : "",
                     line->target_name);
+    else if (is_comment)
+        text_format(text, "%.*s  %s", line->short_length, line->text,
+                    strchr(line->text + line->short_length, '#'));
     else
         text_add(text, line->text);
     end_colour(writer, colour);

@@ -4,7 +4,10 @@
 #include "base/hash.h"
 #include "base/sort.h"
 
+#include <ctype.h>
+
 #define LONGEST_LEAD 5
+#define LONGEST_WHOLE_NAME 48
 
 // A line that has instructions.
 struct known_line {
@@ -201,11 +204,44 @@ static void append_place(struct interleaver *state, const char *words, const cha
                     number);
 }
 
+// The '>' that closes the '<' at `open`, or null.
+static const char *closing_bracket(const char *open)
+{
+    unsigned depth = 0;
+    for (const char *at = open; *at; at++) {
+        depth += *at == '<';
+        if (*at == '>' && at[-1] != '-' && !--depth)
+            return at;
+    }
+    return NULL;
+}
+
+// Makes "std::vector<...>::size" of a template's name. Operators, and Rust's "<T as Trait>", stay.
+static void append_without_arguments(const char *name, struct text *text)
+{
+    for (const char *at = name; *at; at++) {
+        text_add_char(text, *at);
+        bool follows_name = *at == '<' && at > name && (isalnum((u8)at[-1]) || at[-1] == '_') &&
+                            !(at - name >= 8 && starts_with(at - 8, "operator"));
+        const char *end = follows_name ? closing_bracket(at) : NULL;
+        if (end) {
+            text_add(text, "...>");
+            at = end;
+        }
+    }
+}
+
 // Deep within a library's templates, the call in the function itself is what places the reader.
 static void show_origin(struct interleaver *state, const struct inline_origin *origin)
 {
-    text_format(&state->draft->scratch, "%s():%s", origin->function,
-                origin->depth ? " inlined" : "");
+    struct text *text = &state->draft->scratch;
+    enum name_style style = state->draft->annotator->naming.style;
+    if (style == NAME_DEMANGLED && strlen(origin->function) > LONGEST_WHOLE_NAME)
+        append_without_arguments(origin->function, text);
+    else
+        text_add(text, origin->function);
+    text_add(text, style == NAME_WITH_PARAMETERS && strchr(origin->function, '(') ? ":" : "():");
+    text_add(text, origin->depth ? " inlined" : "");
     append_place(state, " at ", origin->call_path, origin->call_line);
     const struct inline_origin *outermost = origin;
     while (outermost->depth > 1)
@@ -213,6 +249,12 @@ static void show_origin(struct interleaver *state, const struct inline_origin *o
     if (outermost != origin)
         append_place(state, ", from ", outermost->call_path, outermost->call_line);
     add_line(state, ANNOTATED_ORIGIN, origin, NULL, 0);
+}
+
+static bool ends_lead(const char *line)
+{
+    char first = line[strspn(line, " ")];
+    return !first || first == '}' || first == '#';
 }
 
 // A signature, a comment or the start of a statement has no instructions, but helps the reader.
@@ -223,8 +265,8 @@ static u32 start_of_lead(struct interleaver *state, const struct known_line *kno
     for (; known->line.number - first < LONGEST_LEAD; first--) {
         text->length = 0;
         if (find_line(state, known->file, first - 1) ||
-            !source_files_append_line(state->files, file, first - 1, text) || !text->length ||
-            text_string(text)[strspn(text_string(text), " ")] == '}')
+            !source_files_append_line(state->files, file, first - 1, text) ||
+            ends_lead(text_string(text)))
             break;
     }
     text->length = 0;
@@ -244,9 +286,12 @@ static void show_source(struct interleaver *state, const struct annotated_line *
     for (u32 number = has_lead ? start_of_lead(state, known, file) : last; number < last; number++)
         if (source_files_append_line(state->files, file, number, text))
             add_line(state, ANNOTATED_SOURCE, instruction->origin, NULL, number);
-    if (!source_files_append_line(state->files, file, last, text))
+    bool is_read = source_files_append_line(state->files, file, last, text);
+    if (!is_read)
         append_place(state, "", known->line.path, last);
     add_line(state, ANNOTATED_SOURCE, instruction->origin, &known->line, last);
+    if (!context_failed(state->context))
+        vec_last(&state->annotation->lines)->is_unread = !is_read;
 }
 
 // Gives a line of source the samples of the instructions under it.

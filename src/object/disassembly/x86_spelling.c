@@ -56,8 +56,9 @@ static const char *add_word(const char *word, struct text *text)
 // Copies "(BASE, INDEX, SCALE)", and returns its end.
 static const char *add_memory_operand(const char *at, bool has_displacement, struct text *text)
 {
-    // These two cannot be encoded as a base without one.
-    if (!has_displacement && is_among(at + 1, strcspn(at + 1, ",)"), "%rbp %r13 %ebp %rip"))
+    // These bases, or none, cannot be encoded without one.
+    if (!has_displacement &&
+        (at[1] == ',' || is_among(at + 1, strcspn(at + 1, ",)"), "%rbp %r13 %ebp %rip")))
         text_add(text, "0x0");
     unsigned commas = 0;
     for (; *at && *at != ')'; at++) {
@@ -69,9 +70,19 @@ static const char *add_memory_operand(const char *at, bool has_displacement, str
     return at;
 }
 
+// capstone 4 calls it movd even when it moves all of a 64-bit register.
+static const char *true_mnemonic(const char *mnemonic, const char *operands)
+{
+    if (!same_text(mnemonic, "movd") || strpbrk(operands, "([:"))
+        return mnemonic;
+    const char *name = strchr(operands, 'r');
+    return name && name[strspn(name, NAME_CHARACTERS) - 1] != 'd' ? "movq" : mnemonic;
+}
+
 void x86_respell_att(const char *mnemonic, const char *name, const char *operands,
                      struct text *text)
 {
+    mnemonic = true_mnemonic(mnemonic, operands);
     text_append(text, mnemonic, strlen(mnemonic) - has_needless_suffix(mnemonic, name, operands));
     text_add(text, *operands ? " " : "");
     for (const char *at = operands; *at;) {
@@ -86,7 +97,7 @@ void x86_respell_att(const char *mnemonic, const char *name, const char *operand
 
 void x86_respell_intel(const char *mnemonic, const char *operands, struct text *text)
 {
-    text_add(text, mnemonic);
+    text_add(text, true_mnemonic(mnemonic, operands));
     text_add(text, *operands ? " " : "");
     for (const char *at = operands; *at;) {
         const char *end = at + strspn(at, LOWER_CASE);
