@@ -62,3 +62,20 @@ void text_add_json_string(struct text *text, const char *string)
     }
     text_add_char(text, '"');
 }
+
+void text_add_utf8(struct text *text, const char *bytes, size_t size)
+{
+    size_t done = 0;
+    for (size_t at = 0, length; at < size; at += length) {
+        u8 character[4] = {(u8)bytes[at]};
+        if (*character >= 0x80)
+            memcpy(character, bytes + at, MIN(size - at, sizeof character));
+        if ((length = character_length(character)))
+            continue;
+        text_add_printable(text, bytes + done, at - done);
+        text_format(text, "\\x%02x", *character);
+        length = 1;
+        done = at + 1;
+    }
+    text_add_printable(text, bytes + done, size - done);
+}

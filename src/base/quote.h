@@ -9,3 +9,6 @@ void text_add_shell_word(struct text *text, const char *word);
 
 // A JSON string, with its quotes. A byte that is not UTF-8 becomes U+FFFD.
 void text_add_json_string(struct text *text, const char *string);
+
+// For formats whose strings must be UTF-8: other bytes, and control characters, become \xNN.
+void text_add_utf8(struct text *text, const char *bytes, size_t size);

@@ -135,6 +135,8 @@ enum event_type {
 };
 
 enum software_event {
+    SOFTWARE_CPU_CLOCK = 0,
+    SOFTWARE_TASK_CLOCK = 1,
     SOFTWARE_PAGE_FAULTS = 2,
     SOFTWARE_MINOR_FAULTS = 5,
     SOFTWARE_MAJOR_FAULTS = 6,

@@ -7,6 +7,7 @@
 // clang-format off
 const struct export_format *const export_formats[] = {
     &folded_format,
+    &pprof_format,
     NULL,
 };
 // clang-format on

@@ -54,6 +54,7 @@ struct export_format {
 };
 
 extern const struct export_format folded_format;
+extern const struct export_format pprof_format;
 
 // Ends with null.
 extern const struct export_format *const export_formats[];

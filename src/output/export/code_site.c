@@ -1,0 +1,58 @@
+#include "output/export/code_site.h"
+
+#include "base/context.h"
+
+static struct build_id build_id_of(const struct binary *binary)
+{
+    // The id that the recorder read from the path afterwards is then that of another file.
+    enum trouble_kind trouble = binary->trouble.kind;
+    if (binary->identity.is_build_id_listed &&
+        (trouble == TROUBLE_REPLACED || trouble == TROUBLE_AMBIGUOUS))
+        return (struct build_id){0};
+    const struct image *image = binary->image;
+    bool has_file = image && image->files.code;
+    return binary->identity.build_id.size || !has_file ? binary->identity.build_id
+                                                       : image->files.code->build_id;
+}
+
+struct code_site code_site_of(const struct stream_frame *frame)
+{
+    const struct frame *place = frame->place;
+    const struct binary *binary = place->binary;
+    struct code_site site = {
+        .name = "",
+        .path = "",
+        .offset = place->offset - (place->is_return && place->offset),
+        .has_offset = true,
+        .is_kernel = place->mode == MODE_KERNEL || place->mode == MODE_GUEST_KERNEL,
+    };
+    if (!binary)
+        return site;
+    if (binary->identity.kind == BINARY_JIT) {
+        site.name = site.path = "[jit]";
+        site.has_offset = !frame->function;
+        site.offset = site.has_offset ? site.offset : 0;
+        return site;
+    }
+    site.name = binary->shown_name;
+    site.path = binary->shown_path;
+    site.build_id = build_id_of(binary);
+    if (binary->identity.kind == BINARY_KERNEL)
+        site.offset -= binary->identity.address;
+    return site;
+}
+
+bool stack_lacks_ip(const struct stream_item *item)
+{
+    const struct stream_frame *top = item->frames, *ip = &item->ip;
+    if (top->place->binary != ip->place->binary || !top->symbol != !ip->symbol)
+        return true;
+    return ip->symbol && stream_frame_symbol_start(top) != stream_frame_symbol_start(ip);
+}
+
+bool frame_memo_init(struct frame_memo *memo, struct context *context)
+{
+    memo->count = context_share(context, 3, 3 * MIB) / sizeof *memo->notes + 1;
+    memo->notes = mem_alloc_array(context, MEMORY_TABLES, memo->count, sizeof *memo->notes);
+    return memo->notes;
+}
