@@ -17,6 +17,7 @@ JOBS = {
     "flat-script": ("flat", "script"),
     "stacks-report": ("stacks", "report --stdio --no-inline"),
     "stacks-script": ("stacks", "script --no-inline"),
+    "stacks-export": ("stacks", "export --format folded --no-inline"),
     "distinct-report": ("distinct", "report --stdio --no-inline"),
     "distinct-folded": ("distinct", "report --stdio --no-inline --no-children -g folded,0"),
     "huge-report": ("huge", "report --stdio --no-inline"),
@@ -33,6 +34,8 @@ JOBS = {
     "jit-report": ("jit", "report --stdio"),
     "jit-script": ("jit", "script"),
 }
+# For a job that perf cannot do: the job whose arguments it gets instead.
+PERF_JOBS = {"stacks-export": "stacks-script"}  # its text is what stack collapsers start from
 LIMITS_IN_MIB = [8, 12, 16, 32, 64]
 MICRO = "micro"
 
@@ -70,6 +73,8 @@ class Bench:
         if not ours:
             return False
         print_row(job, "perflite", str(ours))
+        if job in PERF_JOBS:
+            arguments = self.arguments(PERF_JOBS[job])
         for perf in self.perfs:
             if theirs := self.attempt("", version_of(perf), [perf, *arguments]):
                 print_row("", version_of(perf),
