@@ -4,6 +4,7 @@ sources += files(
   'cache.c',
   'context.c',
   'decompress.c',
+  'disk_map.c',
   'file.c',
   'hash.c',
   'id_table.c',

@@ -51,7 +51,7 @@ static const char *spill_directory(const struct context *context)
     return context->options.spill_directory ? context->options.spill_directory : "/tmp";
 }
 
-static int open_unlinked(struct context *context)
+int spill_open_unlinked(struct context *context)
 {
     int descriptor = file_open_descriptor(context, spill_directory(context), O_TMPFILE | O_RDWR);
     if (descriptor >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
@@ -113,7 +113,7 @@ static bool push_chunk(struct spool *spool)
     struct spill *spill = &context->spill;
     if (spool->on_disk == spool->chunk_count || spill->error)
         return false;
-    if (spill->descriptor < 0 && (spill->descriptor = open_unlinked(context)) < 0) {
+    if (spill->descriptor < 0 && (spill->descriptor = spill_open_unlinked(context)) < 0) {
         spill->error = errno;
         return false;
     }
@@ -156,7 +156,7 @@ static void unlock_both(struct spool *spool)
     pthread_mutex_unlock(&spool->source.context->spill.lock);
 }
 
-static bool fail_spill(struct context *context, const char *verb, int error)
+bool spill_fail(struct context *context, const char *verb, int error)
 {
     return context_fail(context, FAILURE_MEMORY, "cannot %s the temporary file in %s: %s", verb,
                         spill_directory(context), error_text(error));
@@ -178,7 +178,7 @@ static bool read_spool(struct source *source, void *buffer, size_t size, u64 off
             error = errno ? errno : EIO;
     }
     pthread_mutex_unlock(&spool->lock);
-    return !error || fail_spill(source->context, "read", error);
+    return !error || spill_fail(source->context, "read", error);
 }
 
 struct spool *spool_create(struct context *context, enum spool_policy policy)
@@ -285,7 +285,7 @@ static bool append_part(struct spool *spool, const void *bytes, size_t size)
         error = spill->error;
     spool->source.size += size;
     unlock_both(spool);
-    return !error || fail_spill(spool->source.context, "write", error);
+    return !error || spill_fail(spool->source.context, "write", error);
 }
 
 bool spool_append(struct spool *spool, const void *bytes, size_t size)

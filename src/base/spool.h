@@ -28,6 +28,11 @@ void spill_deinit(struct spill *spill);
 // Moves some chunks to the file. Returns false if none could move.
 bool spill_push_out(struct context *context);
 
+// For what needs a temporary file of its own: a new descriptor, or -1 with errno set.
+int spill_open_unlinked(struct context *context);
+// Fails the context because such a file could not be read or written. Returns false.
+bool spill_fail(struct context *context, const char *verb, int error);
+
 enum spool_policy {
     SPOOL_PREFER_MEMORY,
     SPOOL_TO_DISK, // for data that is being spilled: full chunks move out at once

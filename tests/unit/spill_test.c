@@ -1,4 +1,5 @@
-// Spools and tallies, in memory and on disk.
+// Spools, tallies and maps, in memory and on disk.
+#include "base/disk_map.h"
 #include "base/tally.h"
 #include "support.h"
 
@@ -167,6 +168,24 @@ static void tally_merges_its_runs(void **state)
     assert_in_range(context->budget.peak, 1, MIB + MIB / 2);
 }
 
+static void disk_map_keeps_the_latest_values(void **state)
+{
+    static u64 model[20000];
+    struct context *context = *state;
+    struct disk_map *map = disk_map_create(context, 16 * KIB);
+    u64 seed = 1;
+    for (u64 step = 1; step <= 3 * COUNT_OF(model); step++) {
+        u64 number = random_below(&seed, COUNT_OF(model));
+        struct fingerprint key = {number % 7, number / 7};
+        assert_int_equal(disk_map_get(map, key), model[number]);
+        if (step % 2)
+            disk_map_put(map, key, model[number] = step);
+    }
+    disk_map_destroy(map);
+    assert_false(context_failed(context));
+    assert_in_range(context->budget.peak_by[MEMORY_TABLES], 1, 32 * KIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +194,7 @@ int main(void)
         cmocka_unit_test(without_a_file_spools_stay_in_memory_while_they_fit),
         TEST_WITH_CONTEXT(tally_sums_and_sorts_in_memory),
         TEST_WITH_CONTEXT(tally_merges_its_runs),
+        TEST_WITH_CONTEXT(disk_map_keeps_the_latest_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
