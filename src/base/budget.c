@@ -406,6 +406,17 @@ void budget_refund(struct context *context, size_t size)
     pthread_mutex_unlock(&context->budget.lock);
 }
 
+bool budget_set_aside(struct context *context, size_t size)
+{
+    if (!budget_try_charge(context, size))
+        return mem_fail(context, size);
+    pthread_mutex_lock(&context->budget.lock);
+    context->budget.used -= size;
+    context->budget.limit -= size;
+    pthread_mutex_unlock(&context->budget.lock);
+    return true;
+}
+
 static size_t read_locked(pthread_mutex_t *lock, const size_t *value)
 {
     pthread_mutex_lock(lock);

@@ -86,3 +86,7 @@ bool budget_is_tight(struct context *context);
 // Accounts for memory that others map on our behalf, such as a thread's stack.
 MUST_CHECK bool budget_try_charge(struct context *context, size_t size);
 void budget_refund(struct context *context, size_t size);
+
+// Lowers the limit for good, to leave room for a library that allocates by itself. No other thread
+// may be at work. On failure the context fails.
+MUST_CHECK bool budget_set_aside(struct context *context, size_t size);
