@@ -75,6 +75,13 @@ static inline bool event_is_off_cpu(const struct event *event)
     return event_is_bpf_output(event) && same_text(event->name, "offcpu-time");
 }
 
+// Whether its periods are nanoseconds.
+static inline bool event_counts_time(const struct event *event)
+{
+    return event->attr.type == EVENT_SOFTWARE &&
+           (event->attr.config == SOFTWARE_CPU_CLOCK || event->attr.config == SOFTWARE_TASK_CLOCK);
+}
+
 // Whether each sample is one taken branch, whose address is its target.
 static inline bool event_traces_branches(const struct event *event)
 {

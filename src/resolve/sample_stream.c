@@ -251,10 +251,9 @@ static bool push_inlined(struct sample_stream *stream, struct stream_frame outer
     return true;
 }
 
-static bool build_stack(struct sample_stream *stream, size_t first, size_t count)
+static bool push_frames(struct sample_stream *stream, size_t first, size_t count)
 {
     const struct name *callee = NULL;
-    stream->stack.count = 0;
     for (size_t i = first; i < first + count; i++) {
         __builtin_prefetch(names_at(stream, i + NAMES_AHEAD));
         struct stream_frame frame = symbol_frame(stream, i);
@@ -265,6 +264,25 @@ static bool build_stack(struct sample_stream *stream, size_t first, size_t count
         callee = frame.symbol;
     }
     return true;
+}
+
+// Binaries are compared by path, since whether one file has several depends on timing.
+static bool is_same_function(struct stream_frame a, struct stream_frame b)
+{
+    const struct binary *one = a.place->binary, *other = b.place->binary;
+    if (one != other && !(one && other && same_text(one->shown_path, other->shown_path)))
+        return false;
+    return a.symbol && b.symbol ? stream_frame_symbol_start(&a) == stream_frame_symbol_start(&b)
+                                : a.place->offset == b.place->offset;
+}
+
+static bool build_stack(struct sample_stream *stream, size_t ip, size_t chain, size_t chain_count)
+{
+    bool needs_ip =
+        !chain_count || (stream->options.includes_ip &&
+                         !is_same_function(stream->item.ip, symbol_frame(stream, chain)));
+    stream->stack.count = 0;
+    return push_frames(stream, ip, needs_ip) && push_frames(stream, chain, chain_count);
 }
 
 static bool passes_symbol_filter(const struct sample_stream *stream, size_t index)
@@ -307,7 +325,7 @@ static bool load_item(struct sample_stream *stream, const struct gathered_item *
         forget_maps(&stream->current->frames.items[ip], chain - ip + gathered->chain_count);
     item->ip = symbol_frame(stream, ip);
     item->data = gathered->has_data ? symbol_frame(stream, ip + 1) : (struct stream_frame){0};
-    if (!build_stack(stream, gathered->chain_count ? chain : ip, MAX(gathered->chain_count, 1U)))
+    if (!build_stack(stream, ip, chain, gathered->chain_count))
         return false;
     item->frames = stream->stack.items;
     item->frame_count = stream->stack.count;

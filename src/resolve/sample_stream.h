@@ -25,6 +25,7 @@ enum stream_depth {
 struct stream_options {
     enum stream_depth depth;
     bool omits_chains;  // a sample's stack is just its ip
+    bool includes_ip;   // a call chain that does not start in the ip's function gets that on top
     bool places_data;   // see stream_item.data
     bool parses_extras; // see stream_item.extras
     // Records to deliver among the samples, as in sequencer_options. No filter applies to them.
