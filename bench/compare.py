@@ -11,6 +11,8 @@ from pathlib import Path
 from .measure import CommandFailed, Cost, cost_of, output_digest
 from .workloads import recording_of
 
+HOTTEST = "HOTTEST"  # stands for the function of libhuge.so that has the most samples
+
 # By name: the workload, and the arguments that every tool gets.
 JOBS = {
     "flat-report": ("flat", "report --stdio"),
@@ -22,6 +24,7 @@ JOBS = {
     "distinct-folded": ("distinct", "report --stdio --no-inline --no-children -g folded,0"),
     "huge-report": ("huge", "report --stdio --no-inline"),
     "huge-script": ("huge", "script --no-inline"),
+    "huge-annotate": ("huge", f"annotate --stdio {HOTTEST}"),
     "many-report": ("many", "report --stdio --no-inline"),
     "many-script": ("many", "script --no-inline"),
     "forks-report": ("forks", "report --stdio --no-inline"),
@@ -58,7 +61,15 @@ class Bench:
         recording = self.recording(workload)
         # Whichever tool runs first should not pay for bringing the files into the page cache.
         subprocess.run(["cat", *recording.parent.iterdir()], stdout=subprocess.DEVNULL, check=True)
-        return [*arguments.split(), "-i", str(recording)]
+        words = [self.hottest(recording) if word == HOTTEST else word for word in arguments.split()]
+        return [*words, "-i", str(recording)]
+
+    def hottest(self, recording: Path) -> str:
+        rows = subprocess.run(
+            [self.perflite, "report", "--stdio", "-i", recording, "--dsos", "libhuge.so", "-q",
+             "--no-children", "-g", "none", "--sort", "symbol"],
+            capture_output=True, text=True, check=True).stdout
+        return rows.split("[.]", 1)[1].split()[0]
 
     def attempt(self, job: str, label: str, command: list[str]) -> Cost | None:
         try:

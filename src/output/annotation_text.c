@@ -279,10 +279,8 @@ static void add_source(const struct annotation_writer *writer, const struct anno
         text_format(text_of(writer), "%-*u %s", writer->number_width, line->number, line->text);
         end_colour(writer, CYAN);
     }
-    if (line->sums) {
-        text_add_char(text_of(writer), ' ');
+    if (line->sums)
         add_bracketed_figures(writer, line->sums);
-    }
     end_line(writer);
 }
 
