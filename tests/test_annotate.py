@@ -389,8 +389,14 @@ def test_figures_are_perf_s(perflite, tmp_path):
                         "--no-buildid-cache", "--no-bpf-event", build(tmp_path))
     if recorded.status != 0:
         pytest.skip(f"perf cannot record here: {' '.join(recorded.err.split())[:100]}")
-    for options in "work", "work -n", "work --show-total-period", "--percent-type global-period":
-        ours, theirs = (annotate(tool, "data", *options.split()).split(" Percent ")[:2][-1]
-                        for tool in (perflite, perf))
-        assert [i[:2] for i in instructions(ours)] == [i[:2] for i in instructions(theirs)]
-        assert any(any(row) for row in figures(ours))
+
+    def first_listing(tool, columns, *options):
+        listing = annotate(tool, "data", *options).split("Source code & Disassembly")[1]
+        assert any(any(row) for row in figures(listing))
+        return [(row.address, row.figures[:columns]) for row in instructions(listing)]
+
+    # perf 6.1 has global shares only for a group's leader.
+    for case in ((2, "work"), (2, "work", "-n"), (2, "work", "--show-total-period"),
+                 (2, "work", "--percent-type", "local-hits"),
+                 (1, "--percent-type", "global-period")):
+        assert first_listing(perflite, *case) == first_listing(perf, *case)
