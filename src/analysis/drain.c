@@ -138,9 +138,7 @@ static u32 origin_of(struct drainer *drainer, const struct frame *frame, bool is
         .binary = binary,
         .image = is_named && binary ? binary->image : NULL,
         .name = string_table_add(drainer->context, &drainer->places->strings, name, strlen(name)),
-        .level = (char)(mode == MODE_USER     ? '.'
-                        : mode == MODE_KERNEL ? 'k'
-                                              : 'H'),
+        .level = "Hk.HguHH"[mode & MISC_MODE_MASK],
     };
     return places_add_origin(drainer->places, origin);
 }

@@ -133,7 +133,8 @@ static bool hash_samples(const struct collector *collector, struct collector_wor
         hashed->head.comm_hash += period_class_of(collector, sample.period);
         hashed->period = sample.period;
         hashed->view = item->view;
-        hashed->is_shown = filter_passes_task(filter, &sample.stamp, worker->walker.view->name);
+        hashed->is_shown = !worker->walker.view->is_hidden &&
+                           filter_passes_task(filter, &sample.stamp, worker->walker.view->name);
         if (hashed->is_shown &&
             !find_stack(collector, state, worker, item, &sample, &hashed->found))
             return false;

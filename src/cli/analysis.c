@@ -35,6 +35,11 @@ const struct option_row filter_option_rows[] = {
     {"cpu", 'C', "LIST", "Only these CPUs, such as 0,2-3", STRING(filter.cpus)},
     {"time", 0, "RANGE", "Only these times: START,END in seconds, or 10%/2, or 0%-25%",
      STRING(filter.times)},
+    {"switch-on", 0, "EVENT", "Only samples after one of this event", STRING(filter.switches.on)},
+    {"switch-off", 0, "EVENT", "No samples after one of this event, until --switch-on",
+     STRING(filter.switches.off)},
+    {"show-on-off-events", 0, NULL, "Keep the samples that switch on or off",
+     BOOLEAN(filter.switches.shows_switches)},
     {0},
 };
 
@@ -45,6 +50,32 @@ const struct option_row search_option_rows[] = {
      OPTION_LIST(struct analysis_settings, symbol_dirs)},
     {"kallsyms", 0, "FILE", "The recorded kernel's kallsyms", STRING(search.kallsyms)},
     {"vmlinux", 'k', "FILE", "The recorded kernel's vmlinux", STRING(search.vmlinux)},
+    {0},
+};
+
+static bool parse_machines(void *target, const char *value, struct option_error *error)
+{
+    enum machine_choice *choice = target;
+    *choice = same_text(value, "host")    ? MACHINES_HOST
+              : same_text(value, "guest") ? MACHINES_GUESTS
+                                          : MACHINES_ALL;
+    return *choice != MACHINES_ALL || same_text(value, "all") ||
+           option_fail(error, "'%s' is not host, guest or all", value);
+}
+
+const struct option_row guest_option_rows[] = {
+    {"machines", 0, "WHICH",
+     "Show the samples of: host, guest or all (default: host, or all with any option below)",
+     OPTION_CALLBACK(struct analysis_settings, search.guests.shown, parse_machines)},
+    {"guestkallsyms", 0, "FILE", "A copy of the guest's /proc/kallsyms",
+     STRING(search.guests.kallsyms)},
+    {"guestmodules", 0, "FILE", "A copy of the guest's /proc/modules",
+     STRING(search.guests.modules)},
+    {"guestvmlinux", 0, "FILE", "The guest's vmlinux", STRING(search.guests.vmlinux)},
+    {"guestmount", 0, "DIR", "Has each guest's root, under the pid of its process on the host",
+     STRING(search.guests.mount)},
+    {"guest-code", 0, NULL, "A guest's code is mapped in its process on the host",
+     BOOLEAN(search.guests.runs_host_code)},
     {0},
 };
 
@@ -60,6 +91,9 @@ const struct option_row naming_option_rows[] = {
     {"repair-stacks", 0, NULL,
      "Restore callers that frameless functions hide, where the code proves it",
      BOOLEAN(repairs_stacks)},
+    {"stitch-lbr", 0, NULL,
+     "Extend LBR call stacks with the callers in the thread's earlier samples",
+     BOOLEAN(stitches_lbr)},
     {0},
 };
 
@@ -76,7 +110,7 @@ void analysis_prepare(struct analysis *analysis, struct session *session,
     analysis->options = (struct analysis_options){
         .search = settings->search,
         .filter = settings->filter,
-        .walk = {settings->max_stack, settings->repairs_stacks},
+        .walk = {settings->max_stack, settings->repairs_stacks, settings->stitches_lbr},
         .naming = {.style = !settings->demangles  ? NAME_RAW
                             : settings->verbosity ? NAME_WITH_PARAMETERS
                                                   : NAME_DEMANGLED,

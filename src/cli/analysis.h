@@ -12,7 +12,7 @@ struct analysis_settings {
     struct word_list symbol_dirs;
     struct filter_options filter;
     unsigned max_stack;
-    bool demangles, shows_inlines, shows_full_paths, repairs_stacks, ignores_traces;
+    bool demangles, shows_inlines, shows_full_paths, repairs_stacks, stitches_lbr, ignores_traces;
     bool shows_header, shows_only_header;
 };
 
@@ -23,7 +23,7 @@ struct analysis_settings {
 
 // Their struct is analysis_settings.
 extern const struct option_row input_option_rows[], filter_option_rows[], search_option_rows[],
-    naming_option_rows[];
+    guest_option_rows[], naming_option_rows[];
 
 struct analysis {
     struct recording *recording;

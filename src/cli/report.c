@@ -255,6 +255,7 @@ const struct command report_command = {
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
             {NULL, alias_rows, 0},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
+            {"Virtual machines", guest_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
             {0},
         },

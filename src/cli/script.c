@@ -18,7 +18,8 @@ struct settings {
 static const struct option_row rows[] = {
     {"fields", 'F', "LIST",
      "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace:, "
-     "break: or raw: picks the events. Fields: comm, pid, tid, cpu, misc, tod, time, period, "
+     "break: or raw: picks the events. Fields: machine_pid, vcpu, comm, pid, tid, cpu, misc, tod, "
+     "time, period, "
      "event, flags, trace, ip, sym, symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, "
      "retire_lat, cgroup, iregs, uregs, brstack, brstacksym, brstackoff, bpf-output, phys_addr, "
      "data_page_size, code_page_size",
@@ -111,6 +112,7 @@ const struct command script_command = {
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
             {NULL, address_rows, 0},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
+            {"Virtual machines", guest_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
             {0},
         },

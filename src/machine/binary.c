@@ -67,9 +67,9 @@ static void append_short_name(const struct binary_identity *identity, bool has_v
 static struct binary *create(struct binary_set *set, const struct binary_identity *identity)
 {
     SCOPED_TEXT vmlinux = text_empty(set->context), strings = text_empty(set->context);
-    if (identity->kind == BINARY_KERNEL)
+    if (identity->kind == BINARY_KERNEL && !set->is_of_guest)
         locator_find_vmlinux(set->locator, identity, &vmlinux);
-    if (!vmlinux.length)
+    if (!vmlinux.length && !set->is_of_guest)
         text_add(&vmlinux, identity->listed_vmlinux);
     const char *path = vmlinux.length ? text_string(&vmlinux) : identity->path;
     text_append(&strings, identity->path, strlen(identity->path) + 1);

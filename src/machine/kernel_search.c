@@ -147,19 +147,20 @@ static bool is_of_this_boot(const struct provenance *provenance)
 
 static struct kallsyms *find_kallsyms(struct locator *locator, const struct binary_identity *kernel)
 {
-    locator->kallsyms_trouble = TROUBLE_OTHER_KERNEL;
+    locator->kallsyms_trouble = locator->host ? TROUBLE_GUEST : TROUBLE_OTHER_KERNEL;
     if (locator->options.kallsyms)
         return load_kallsyms(locator, locator->options.kallsyms);
     struct kallsyms *kallsyms = NULL;
     if (locator->kcore_list && (kallsyms = load_kallsyms(locator, locator->kcore_list)))
         return kallsyms;
     // A kernel is loaded at random, so without its address only a list from the same boot fits.
-    if (!kernel->address)
+    if (!kernel->address && !locator->host)
         locator->kallsyms_trouble = TROUBLE_KERNEL_UNPLACED;
     if (!kernel->address && !is_of_this_boot(&locator->provenance))
         return NULL;
-    enum verdict verdict =
-        *locator->root ? VERDICT_DIFFERENT : compare_with_running(locator, kernel->build_id);
+    enum verdict verdict = *locator->root || locator->host
+                               ? VERDICT_DIFFERENT
+                               : compare_with_running(locator, kernel->build_id);
     if (verdict != VERDICT_DIFFERENT)
         kallsyms = load_kallsyms(locator, RUNNING_KALLSYMS);
     if (kallsyms && (verdict == VERDICT_SAME || has_recorded_size(kallsyms, kernel)))
@@ -219,9 +220,7 @@ static struct image *give_up(struct locator *locator, struct binary *kernel, enu
     kernel->trouble.kind = kind;
     if (kind == TROUBLE_OTHER_KERNEL || kind == TROUBLE_OTHER_VMLINUX)
         kernel->trouble.wanted = kernel->identity.build_id;
-    pthread_mutex_lock(&locator->lock);
-    missing_files_add(locator->context, &locator->missing, path, kernel->trouble);
-    pthread_mutex_unlock(&locator->lock);
+    locator_add_missing(locator, path, kernel->trouble);
     return borrow_table(locator, NULL, 0);
 }
 

@@ -38,7 +38,11 @@ struct locator *locator_create(const struct recording *recording,
 {
     struct context *context = recording->context;
     if (!check_readable(context, options->kallsyms) || !check_readable(context, options->vmlinux) ||
-        !check_readable(context, options->symfs))
+        !check_readable(context, options->symfs) ||
+        !check_readable(context, options->guests.mount) ||
+        !check_readable(context, options->guests.kallsyms) ||
+        !check_readable(context, options->guests.modules) ||
+        !check_readable(context, options->guests.vmlinux))
         return NULL;
     struct locator *locator = mem_alloc_as(context, MEMORY_MACHINE, sizeof *locator);
     if (!locator)
@@ -74,6 +78,47 @@ struct locator *locator_create(const struct recording *recording,
     return NULL;
 }
 
+struct locator *locator_create_for_guest(struct locator *host, const char *root)
+{
+    struct context *context = host->context;
+    struct locator *locator = mem_alloc_as(context, MEMORY_MACHINE, sizeof *locator);
+    if (!locator)
+        return NULL;
+    SCOPED_TEXT kallsyms = text_empty(context);
+    if (root)
+        text_format(&kallsyms, "%s/proc/kallsyms", root);
+    if (root && access(text_string(&kallsyms), R_OK) != 0)
+        kallsyms.length = 0;
+    *locator = (struct locator){
+        .context = context,
+        .host = host,
+        .guest_root = root ? mem_copy_text(context, root) : NULL,
+        .guest_kallsyms = take_text(&kallsyms),
+        .recording = host->recording,
+        .provenance = {.end_ns = host->provenance.end_ns},
+        .cache = host->cache ? mem_copy_text(context, host->cache) : NULL,
+        .release = mem_copy_text(context, ""),
+        .machine = host->machine,
+        .symbol_dirs = host->symbol_dirs,
+        .debuginfod = host->debuginfod,
+        .has_sought_rivals = true, // those in the recording are the host's
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .kernel_lock = PTHREAD_MUTEX_INITIALIZER,
+        .rivals_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    const struct guest_options *guests = &host->options.guests;
+    locator->root = locator->guest_root ? locator->guest_root : "";
+    locator->options = (struct search_options){
+        .symfs = locator->guest_root,
+        .kallsyms = root ? locator->guest_kallsyms : guests->kallsyms,
+        .vmlinux = root ? NULL : guests->vmlinux,
+    };
+    if (!context_failed(context))
+        return locator;
+    locator_destroy(locator);
+    return NULL;
+}
+
 void locator_destroy(struct locator *locator)
 {
     if (!locator)
@@ -83,8 +128,12 @@ void locator_destroy(struct locator *locator)
     pointer_set_free(context, &locator->images);
     missing_files_free(context, &locator->missing);
     rivals_free(context, &locator->rivals);
-    symbol_dirs_destroy(locator->symbol_dirs);
-    debuginfod_destroy(locator->debuginfod);
+    if (!locator->host) {
+        symbol_dirs_destroy(locator->symbol_dirs);
+        debuginfod_destroy(locator->debuginfod);
+    }
+    mem_free(context, locator->guest_root);
+    mem_free(context, locator->guest_kallsyms);
     mem_free(context, locator->cache);
     mem_free(context, locator->kcore_list);
     mem_free(context, locator->kcore_path);
@@ -100,6 +149,14 @@ bool locator_is_on_recorded_host(const struct locator *locator)
     return locator->provenance.is_of_this_host;
 }
 
+void locator_add_missing(struct locator *locator, const char *path, struct trouble trouble)
+{
+    locator = locator->host ? locator->host : locator;
+    pthread_mutex_lock(&locator->lock);
+    missing_files_add(locator->context, &locator->missing, path, trouble);
+    pthread_mutex_unlock(&locator->lock);
+}
+
 static void note_missing(struct locator *locator, struct binary *binary, struct trouble trouble)
 {
     binary->trouble = trouble;
@@ -109,9 +166,7 @@ static void note_missing(struct locator *locator, struct binary *binary, struct 
     bool is_rooted = *binary->shown_path == '/' && binary->identity.kind != BINARY_JIT &&
                      !same_text(locator->root, "/");
     text_format(&path, "%s%s", is_rooted ? locator->root : "", binary->shown_path);
-    pthread_mutex_lock(&locator->lock);
-    missing_files_add(locator->context, &locator->missing, text_string(&path), trouble);
-    pthread_mutex_unlock(&locator->lock);
+    locator_add_missing(locator, text_string(&path), trouble);
 }
 
 void locator_warn_of_missing(struct locator *locator)
@@ -193,11 +248,20 @@ static bool is_vdso_left_unnamed(struct locator *locator, const struct binary_id
              access(text_string(&path), F_OK) == 0);
 }
 
+// A guest's path means nothing on this machine.
+static struct search_result search_for(struct locator *locator, const struct binary *binary)
+{
+    const struct binary_identity *identity = &binary->identity;
+    if (locator->host && (!locator->guest_root || *identity->path != '/'))
+        return (struct search_result){search_by_build_id(locator, binary), {TROUBLE_GUEST}};
+    return search_files(locator, binary,
+                        identity->kind == BINARY_VDSO ? search_own_vdso(locator, identity) : NULL);
+}
+
 static struct image *open_files(struct locator *locator, struct binary *binary)
 {
     const struct binary_identity *identity = &binary->identity;
-    struct search_result found = search_files(
-        locator, binary, identity->kind == BINARY_VDSO ? search_own_vdso(locator, identity) : NULL);
+    struct search_result found = search_for(locator, binary);
     if (found.files.code && !found.files.code->file && !found.files.symbols &&
         is_vdso_left_unnamed(locator, identity)) {
         struct image *image = image_create(locator->context, found.files, false, NULL);
@@ -251,7 +315,7 @@ struct image *locator_image(struct locator *locator, struct binary *binary)
         return image;
     pthread_mutex_lock(&binary->image_lock);
     if (!binary->image && !context_failed(locator->context))
-        binary->image = open_image(locator, binary);
+        binary->image = open_image(binary->set->locator, binary);
     pthread_mutex_unlock(&binary->image_lock);
     return binary->image;
 }

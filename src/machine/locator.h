@@ -10,6 +10,29 @@ struct image;
 struct locator;
 struct recording;
 
+enum machine_choice {
+    MACHINES_AS_DESCRIBED, // the host, and the guests if any other member of guest_options is set
+    MACHINES_HOST,
+    MACHINES_GUESTS,
+    MACHINES_ALL,
+};
+
+// The virtual machines of the recorded one. Each string may be null.
+struct guest_options {
+    enum machine_choice shown;
+    const char *mount; // holds each guest's root, named by the pid of its process on the host
+    const char *kallsyms, *modules, *vmlinux; // for the guests that have no such root
+    bool runs_host_code;                      // a guest's code is mapped in its process on the host
+};
+
+static inline bool shows_guests(const struct guest_options *guests)
+{
+    return guests->shown == MACHINES_AS_DESCRIBED
+               ? guests->mount || guests->kallsyms || guests->modules || guests->vmlinux ||
+                     guests->runs_host_code
+               : guests->shown != MACHINES_HOST;
+}
+
 // Each may be null. The strings must outlive the locator.
 struct search_options {
     const char *symfs;              // a directory that stands for the recorded machine's root
@@ -18,6 +41,7 @@ struct search_options {
     const char *const *symbol_dirs; // searched by build-id or inode, under any name
     size_t symbol_dir_count;
     struct debuginfod_options debuginfod;
+    struct guest_options guests;
     bool shows_module_paths; // in a binary's `script_name`
 };
 
@@ -27,14 +51,18 @@ const char *locator_cache_directory(const char *named, struct text *buffer);
 
 struct locator *locator_create(const struct recording *recording,
                                const struct search_options *options);
+// One that looks only among a guest's files, and where files are kept by build-id. It reports what
+// is missing through `host`, which must outlive it. `root` may be null.
+struct locator *locator_create_for_guest(struct locator *host, const char *root);
 // Accepts null. Every image must have been released.
 void locator_destroy(struct locator *locator);
 
 // Whether the recording was made on a machine of this name and kernel release.
 bool locator_is_on_recorded_host(const struct locator *locator);
 
-// The binary's image, sought on first use. It is empty if nothing was found, and the binary's
-// `trouble` says why; null if the context failed. It lasts as long as the binary.
+// The image of a binary of the host or of a guest, sought on first use. It is empty if nothing was
+// found, and the binary's `trouble` says why; null if the context failed. It lasts as long as the
+// binary.
 struct image *locator_image(struct locator *locator, struct binary *binary);
 // For a binary's end. Accepts null.
 void locator_release(struct locator *locator, struct image *image);

@@ -9,9 +9,24 @@
 #define HUGE_PAGE (2 * MIB)
 #define LARGEST_SMALL_PAGE (64 * KIB)
 
-static bool is_of_guest(const struct record *record)
+static bool is_kernel_mode(const struct machine *machine, const struct record *record)
 {
-    return record_mode(record) == MODE_GUEST_KERNEL || record_mode(record) == MODE_GUEST_USER;
+    return record_mode(record) == (machine->host ? MODE_GUEST_KERNEL : MODE_KERNEL);
+}
+
+// Appends "[kernel.kallsyms]", or for a guest "[guest.kernel.kallsyms]" with its pid if it has one.
+static const char *kernel_name(const struct machine *machine, struct text *text)
+{
+    if (machine->guest_pid)
+        text_format(text, "[guest.kernel.kallsyms.%d]", machine->guest_pid);
+    else
+        text_add(text, machine->host ? GUEST_KERNEL_NAME : KERNEL_NAME);
+    return text_string(text);
+}
+
+static bool names_kernel(const char *path)
+{
+    return starts_with(path, "[kernel.kallsyms") || starts_with(path, "[guest.kernel.kallsyms");
 }
 
 static const char *terminated(struct record_text text, struct text *buffer)
@@ -26,17 +41,23 @@ static bool apply_build_id(struct machine *machine, const struct record *record)
     struct build_id_record entry;
     if (!build_id_record_parse(record, &entry))
         return false;
-    SCOPED_TEXT buffer = text_empty(machine->context);
+    u64 since = machine->sample_count;
+    if (record_is_of_guest(record) && entry.machine != -1) {
+        if (!shows_guests(&machine->guests.options))
+            return true;
+        if (!(machine = guests_get(machine, entry.machine)))
+            return false;
+    }
+    SCOPED_TEXT buffer = text_empty(machine->context), kernel = text_empty(machine->context);
     const char *path = terminated(entry.path, &buffer);
     // With a vmlinux at hand, the recorder lists the kernel under that file's path.
-    bool is_kernel = record_mode(record) == MODE_KERNEL &&
-                     (starts_with(path, KERNEL_NAME) || starts_with(base_name(path), "vmlinux"));
+    bool is_kernel = is_kernel_mode(machine, record) &&
+                     (names_kernel(path) || starts_with(base_name(path), "vmlinux"));
     struct binary_set *set = &machine->binaries;
     if (is_kernel && *path != '[' && !set->listed_vmlinux)
         set->listed_vmlinux = mem_copy_text(machine->context, path);
-    return (is_of_guest(record) && entry.machine != -1) ||
-           binary_set_list(set, is_kernel ? KERNEL_NAME : path, entry.build_id,
-                           machine->sample_count);
+    return binary_set_list(set, is_kernel ? kernel_name(machine, &kernel) : path, entry.build_id,
+                           since);
 }
 
 static bool insert_map(struct machine *machine, struct maps **maps, struct map map,
@@ -57,21 +78,33 @@ static bool insert_map(struct machine *machine, struct maps **maps, struct map m
     return is_inserted;
 }
 
-static bool add_kernel_map(struct machine *machine, const struct mmap_record *mmap, struct map map,
-                           const char *path)
+static struct map map_of(const struct mmap_record *mmap)
 {
+    return (struct map){.start = mmap->start,
+                        .end = add_saturating(mmap->start, mmap->length),
+                        .bias = mmap->offset - mmap->start,
+                        .is_executable = mmap->protection & PROTECTION_EXECUTE};
+}
+
+bool machine_map_kernel_code(struct machine *machine, const struct mmap_record *mmap,
+                             const char *path)
+{
+    SCOPED_TEXT name = text_empty(machine->context);
+    struct map map = map_of(mmap);
     struct binary_identity identity = {.build_id = mmap->build_id};
     map.is_executable = true;
-    if (starts_with(path, "[kernel.kallsyms")) {
+    if (names_kernel(path)) {
+        const char *name_end = strchr(path, ']');
         identity.kind = BINARY_KERNEL;
-        identity.path = KERNEL_NAME;
-        identity.reference_symbol = path + MIN(strlen(path), strlen(KERNEL_NAME));
+        identity.path = kernel_name(machine, &name);
+        identity.reference_symbol = name_end ? name_end + 1 : "";
         identity.address = mmap->offset;
         identity.end = map.end;
         map.bias = 0;
         if (!map.start && !map.end) // the addresses were hidden
             map.end = UINT64_MAX;
     } else if (*path == '/' || *path == '[') {
+        machine->has_modules = true;
         identity.kind = BINARY_MODULE;
         identity.path = path;
         identity.address = map.start;
@@ -141,16 +174,18 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         return false;
     SCOPED_TEXT perf_map = text_empty(machine->context);
     struct binary_identity identity = {.path = path};
+    // What a guest's runtimes wrote about their code is in the guest.
+    bool has_generators = map.is_executable && !machine->host;
     map.may_be_generated =
-        map.is_executable && (mapping_is_anonymous(mmap, path) || jit_may_use_name(path));
+        has_generators && (mapping_is_anonymous(mmap, path) || jit_may_use_name(path));
     if (mapping_is_anonymous(mmap, path)) {
         const struct map *text = remapped_text(thread->process->maps, mmap, map, path);
         if (text)
             return maps_insert(&machine->pool, &thread->process->maps,
                                (struct map){map.start, map.end, text->bias, text->binary, true});
         map.bias = 0;
-        identity.kind = map.is_executable ? BINARY_JIT : BINARY_ANONYMOUS;
-        if (map.is_executable) {
+        identity.kind = has_generators ? BINARY_JIT : BINARY_ANONYMOUS;
+        if (has_generators) {
             text_format(&perf_map, "/tmp/perf-%d.map", mmap->pid);
             identity.path = text_string(&perf_map);
             identity.jit = jits_identify_map(&machine->jits, thread->process, mmap);
@@ -164,7 +199,7 @@ static bool add_user_map(struct machine *machine, const struct mmap_record *mmap
         identify_file(machine, mmap, &identity);
     }
     thread->process->last_map_time = MAX(thread->process->last_map_time, time);
-    return jits_notice_file(&machine->jits, thread->process, mmap, path) &&
+    return (machine->host || jits_notice_file(&machine->jits, thread->process, mmap, path)) &&
            insert_map(machine, &thread->process->maps, map, identity);
 }
 
@@ -175,17 +210,9 @@ static bool apply_mmap(struct machine *machine, const struct record *record)
         return false;
     SCOPED_TEXT buffer = text_empty(machine->context);
     const char *path = terminated(mmap.path, &buffer);
-    struct map map = {.start = mmap.start,
-                      .end = add_saturating(mmap.start, mmap.length),
-                      .bias = mmap.offset - mmap.start,
-                      .is_executable = mmap.protection & PROTECTION_EXECUTE};
-    if (record_mode(record) == MODE_KERNEL)
-        return add_kernel_map(machine, &mmap, map, path);
-    // `perf inject -B` labels a map as a guest's when a kernel sample is the first to reach it. A
-    // real guest's maps follow its kernel's.
-    machine->has_guests |= record_mode(record) == MODE_GUEST_KERNEL;
-    return (is_of_guest(record) && machine->has_guests) ||
-           add_user_map(machine, &mmap, map, path, record_time(record));
+    return is_kernel_mode(machine, record)
+               ? machine_map_kernel_code(machine, &mmap, path)
+               : add_user_map(machine, &mmap, map_of(&mmap), path, record_time(record));
 }
 
 static bool apply_ksymbol(struct machine *machine, const struct record *record)
@@ -245,7 +272,7 @@ static bool apply_namespaces(struct machine *machine, const struct record *recor
     return true;
 }
 
-bool machine_apply(struct machine *machine, const struct record *record)
+static bool apply(struct machine *machine, const struct record *record)
 {
     switch (record->type) {
     case RECORD_MMAP:
@@ -264,6 +291,8 @@ bool machine_apply(struct machine *machine, const struct record *record)
         return cgroups_apply(&machine->cgroups, record, machine->sample_count);
     case RECORD_BUILD_ID:
         return apply_build_id(machine, record);
+    case RECORD_ID_INDEX:
+        return guests_apply_index(machine, record);
     case RECORD_TIME_CONV:
         return jits_apply_time_conversion(&machine->jits, record);
     default:
@@ -271,37 +300,85 @@ bool machine_apply(struct machine *machine, const struct record *record)
     }
 }
 
+// `perf inject -B` labels a map as a guest's when a kernel sample is the first to reach it. A real
+// guest's records follow its kernel's map.
+bool machine_apply(struct machine *machine, const struct record *record)
+{
+    if (!record_is_of_guest(record) || record->type >= RECORD_FIRST_SYNTHETIC)
+        return apply(machine, record);
+    bool is_map = record->type == RECORD_MMAP || record->type == RECORD_MMAP2;
+    machine->has_guests |= is_map && record_mode(record) == MODE_GUEST_KERNEL;
+    if (!machine->has_guests)
+        return apply(machine, record);
+    if (!shows_guests(&machine->guests.options))
+        return true;
+    struct cursor body = record_body(record);
+    struct machine *guest =
+        guests_find(machine, record, is_map ? (s32)cursor_u32(&body) : record_stamp(record).pid)
+            .guest;
+    return guest && apply(guest, record);
+}
+
 static bool apply_listed_build_id(void *machine, const struct record *record)
 {
     return apply_build_id(machine, record);
 }
 
-struct machine *machine_create(struct recording *recording, const struct search_options *search)
+// Takes over the locator, which is null if the context failed.
+static struct machine *create(struct recording *recording, struct locator *locator)
 {
     struct context *context = recording->context;
-    struct machine *machine = mem_alloc_as(context, MEMORY_MACHINE, sizeof *machine);
-    if (!machine)
+    struct machine *machine =
+        locator ? mem_alloc_as(context, MEMORY_MACHINE, sizeof *machine) : NULL;
+    if (!machine) {
+        locator_destroy(locator);
         return NULL;
+    }
     machine->context = context;
     machine->is_stream = !recording->main_file;
-    machine->locator = locator_create(recording, search);
+    machine->locator = locator;
     jits_init(&machine->jits, machine, recording);
     cgroups_init(&machine->cgroups, context);
     machine->pool = (struct map_pool){context, binary_retain, binary_release};
-    binary_set_init(&machine->binaries, context, machine->locator);
-    machine->binaries.shows_module_paths = search->shows_module_paths;
-    if (thread_set_init(&machine->threads, &machine->pool) && machine->locator)
-        features_each_build_id(recording, apply_listed_build_id, machine);
-    if (!context_failed(context))
+    binary_set_init(&machine->binaries, context, locator);
+    if (thread_set_init(&machine->threads, &machine->pool))
         return machine;
     machine_destroy(machine);
     return NULL;
+}
+
+struct machine *machine_create(struct recording *recording, const struct search_options *search)
+{
+    struct machine *machine = create(recording, locator_create(recording, search));
+    if (!machine)
+        return NULL;
+    machine->guests.options = search->guests;
+    machine->binaries.shows_module_paths = search->shows_module_paths;
+    features_each_build_id(recording, apply_listed_build_id, machine);
+    if (!context_failed(machine->context))
+        return machine;
+    machine_destroy(machine);
+    return NULL;
+}
+
+struct machine *machine_create_guest(struct machine *host, s32 pid, const char *root)
+{
+    struct machine *guest =
+        create(host->jits.recording, locator_create_for_guest(host->locator, root));
+    if (!guest)
+        return NULL;
+    guest->host = host;
+    guest->guest_pid = pid;
+    guest->binaries.is_of_guest = true;
+    guest->binaries.shows_module_paths = host->binaries.shows_module_paths;
+    return guest;
 }
 
 void machine_destroy(struct machine *machine)
 {
     if (!machine)
         return;
+    guests_free(machine->context, &machine->guests);
     thread_set_free(&machine->threads);
     map_pool_free(&machine->pool);
     binary_set_free(&machine->binaries);

@@ -12,6 +12,8 @@ struct kallsyms;
 
 struct locator {
     struct context *context;
+    struct locator *host; // null unless this is a guest's; it then borrows much from that
+    char *guest_root, *guest_kallsyms;
     const struct recording *recording;
     struct provenance provenance;
     struct search_options options;
@@ -43,6 +45,9 @@ struct search_result {
     struct image_files files;
     struct trouble trouble; // matters only if there is neither code nor symbols
 };
+
+// Notes a file for locator_warn_of_missing().
+void locator_add_missing(struct locator *locator, const char *path, struct trouble trouble);
 
 // For user code and modules. `own_code` may be null; if not, the result takes it over.
 struct search_result search_files(struct locator *locator, const struct binary *binary,

@@ -37,6 +37,7 @@ static void leave_process(struct thread_set *set, struct thread *thread)
 static void destroy(struct thread_set *set, struct thread *thread)
 {
     leave_process(set, thread);
+    mem_free(set->context, thread->user_memory);
     mem_free(set->context, thread->name);
     mem_free(set->context, thread->first_name);
     mem_free(set->context, thread);
@@ -55,6 +56,8 @@ static void retire(struct thread_set *set, struct thread *thread)
         return;
     }
     leave_process(set, thread);
+    mem_free(set->context, thread->user_memory);
+    thread->user_memory = NULL;
     list_append(&set->gone, &thread->link);
 }
 

@@ -47,6 +47,7 @@ struct thread {
 
     u64 sampled_events;       // a bit for each event's index, modulo 64
     u64 user_tag, user_value; // for whoever drives the machine
+    void *user_memory;        // the same; it is freed when the thread is gone
 };
 
 struct thread_set {

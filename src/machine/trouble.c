@@ -72,6 +72,10 @@ static const struct wording wordings[] = {
                                  "kptr_restrict hides",
                                  "record as root, or with kernel.kptr_restrict set to 0",
                                  UNHIDE_COMMAND},
+    [TROUBLE_GUEST] = {"guest",
+                       "it is a virtual machine's, and none of the files given describes it",
+                       "give --guestkallsyms, --guestvmlinux or --guestmount",
+                       "perflite report -i %r --guestmount DIR"},
     [TROUBLE_STRIPPED] = {"stripped", "the file is stripped of its symbols",
                           "install its debug package, set DEBUGINFOD_URLS, or give a directory "
                           "that holds its debug file with --symbol-dir",

@@ -124,7 +124,7 @@ static ALWAYS_INLINE bool gather_sample(const struct script *script, struct scri
     struct sample_extras extras;
     extras.branches = (struct cursor){0};
     if (!fields || !walker_begin(walker, &worker->batch, item, &sample) ||
-        !filter_passes_moment(filter, &sample.stamp) ||
+        walker->view->is_hidden || !filter_passes_moment(filter, &sample.stamp) ||
         !filter_passes_task(filter, &sample.stamp, walker->view->name))
         return true;
     if (UNLIKELY(fields & FIELDS_FROM_EXTRAS) && !sample_parse_extras(&sample, &extras)) {
@@ -207,6 +207,7 @@ static void append_record(const struct script *script, struct script_worker *sta
                                    .task = task,
                                    .sample = &stamped,
                                    .record_type = record.type,
+                                   .vcpu = item->vcpu,
                                    .has_chain = shows_chain(script, fields, item->event),
                                    .history = script->history};
         script_append_record_start(&line, &state->text);
@@ -271,6 +272,7 @@ static ALWAYS_INLINE void append_sample(const struct script *script, struct scri
         .sample = &sample,
         .sample_number = item->sample_number,
         .record_type = RECORD_SAMPLE,
+        .vcpu = item->vcpu,
         .has_chain = has_chain,
         .code =
             has_chain ? frames_from(script, state, next + shown->has_data, shown->chain_count) : ip,

@@ -8,6 +8,8 @@ static const struct {
     const char *name;
     u64 sampled_as; // the sample fields that can supply it; 0 if it needs none
 } fields[FIELD_COUNT] = {
+    [FIELD_MACHINE_PID] = {"machine_pid"},
+    [FIELD_VCPU] = {"vcpu"},
     [FIELD_COMM] = {"comm"},
     [FIELD_PID] = {"pid", SAMPLE_TID},
     [FIELD_TID] = {"tid", SAMPLE_TID},
@@ -43,9 +45,8 @@ static const struct {
 };
 
 static const char *const unsupported_fields[] = {
-    "brstackinsn", "brstackinsnlen", "brstackdisasm", "callindent", "insn",
-    "disasm",      "insnlen",        "synth",         "metric",     "srccode",
-    "ipc",         "machine_pid",    "vcpu",          "brcntr"};
+    "brstackinsn", "brstackinsnlen", "brstackdisasm", "callindent", "insn", "disasm",
+    "insnlen",     "synth",          "metric",        "srccode",    "ipc",  "brcntr"};
 
 static const char *const class_names[] = {"hw", "sw", "trace", "raw", "break"};
 

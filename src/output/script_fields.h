@@ -5,6 +5,8 @@
 
 // In the order that they are printed.
 enum script_field {
+    FIELD_MACHINE_PID,
+    FIELD_VCPU,
     FIELD_COMM,
     FIELD_PID,
     FIELD_TID,

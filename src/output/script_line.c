@@ -77,11 +77,22 @@ static u64 relative_time(const struct script_line *line, u64 time)
     return elapsed;
 }
 
+static char *put_guest(char *at, const struct script_line *line)
+{
+    if (line->fields & FIELD(MACHINE_PID))
+        at = PUT_LITERAL(put_signed(PUT_LITERAL(at, "VM:"), line->task->machine_pid, 5), " ");
+    if (line->fields & FIELD(VCPU))
+        at = PUT_LITERAL(put_decimal(PUT_LITERAL(at, "VCPU:"), line->vcpu, 3, '0'), " ");
+    return at;
+}
+
 static ALWAYS_INLINE char *put_start(char *at, const struct script_line *line)
 {
     field_set fields = line->fields;
     const struct script_style *style = line->style;
     const struct stamp *stamp = &line->sample->stamp;
+    if (UNLIKELY(line->task->machine_pid))
+        at = put_guest(at, line);
     if (fields & FIELD(COMM)) {
         size_t length = line->task->name_length;
         at = UNLIKELY(style->is_narrow)

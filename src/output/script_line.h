@@ -46,6 +46,7 @@ struct script_line {
     const struct sample *sample; // for another record, only the stamp and `misc` are set
     u64 sample_number;
     u32 record_type;
+    u16 vcpu;
     bool has_chain;
     struct named_frames code; // the call chain, or else the ip
     struct named_frames data; // the sampled address, if it is worth naming

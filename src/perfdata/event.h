@@ -63,6 +63,13 @@ static inline bool event_is_dummy(const struct event *event)
     return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;
 }
 
+// Whether its branch records are the calls in progress: an LBR call stack.
+static inline bool event_has_call_stacks(const struct event *event)
+{
+    return event_samples(event, SAMPLE_BRANCH_STACK) &&
+           event->attr.branch_sample_type & BRANCH_CALL_STACK;
+}
+
 static inline bool event_is_bpf_output(const struct event *event)
 {
     return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_BPF_OUTPUT &&

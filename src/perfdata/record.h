@@ -20,6 +20,11 @@ static inline enum cpu_mode record_mode(const struct record *record)
     return record->misc & MISC_MODE_MASK;
 }
 
+static inline bool record_is_of_guest(const struct record *record)
+{
+    return record_mode(record) == MODE_GUEST_KERNEL || record_mode(record) == MODE_GUEST_USER;
+}
+
 // What lies between the header and the trailer.
 static inline struct cursor record_body(const struct record *record)
 {

@@ -364,7 +364,7 @@ u64 recording_sample_fields(const struct recording *recording)
 {
     u64 fields = 0;
     vec_for_each (event, &recording->events.all)
-        fields |= (*event)->attr.sample_type;
+        fields |= (*event)->attr.sample_type | (event_is_off_cpu(*event) ? SAMPLE_CALLCHAIN : 0);
     return fields;
 }
 

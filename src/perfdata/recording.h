@@ -48,5 +48,5 @@ static inline bool recording_has(const struct recording *recording, enum feature
 // Whether it samples taken branches, other than to build call stacks from.
 bool recording_has_branches(const struct recording *recording);
 
-// The union of the events' sample fields.
+// The union of the events' sample fields. Off-CPU samples count as having call chains.
 u64 recording_sample_fields(const struct recording *recording);

@@ -6,6 +6,8 @@
 #include "machine/threads.h"
 #include "perfdata/sample.h"
 
+struct machine;
+
 // A thread as it was at one moment. The address spaces do not change.
 struct task_view {
     struct maps *maps, *maps_before_exec, *kernel_maps;
@@ -15,6 +17,10 @@ struct task_view {
     u32 name_length;
     s32 pid, tid;
     bool is_named;
+    bool is_guest;
+    bool is_hidden;        // its machine was not asked for: its samples count only towards totals
+    s32 machine_pid;       // of the guest, if the thread was recorded inside it; else 0
+    struct machine *owner; // of the maps; for the sequencer
     // Null unless the sequencer was told to keep such threads. Only its address may
     // be used until the pipeline has ended.
     const struct thread *thread;
@@ -28,8 +34,11 @@ struct batch_item {
     u64 sample_number;
     u32 offset, size, type; // of the record
     u32 view;
-    u32 deferred_offset, deferred_size; // the user part of the call chain, if it came separately
+    // The user part of the call chain, if it came separately. For an LBR call stack, the callers
+    // that were stitched on.
+    u32 deferred_offset, deferred_size;
     u16 misc;
+    u16 vcpu; // if the view has a `machine_pid`
 };
 
 struct batch {

@@ -4,14 +4,16 @@
 #include "base/string_table.h"
 #include "perfdata/recording.h"
 #include "perfdata/sample.h"
+#include "resolve/event_switch.h"
 
 // As typed on the command line; each may be null. Names are separated by commas, and an entry
 // "file://PATH" stands for the lines of that file.
 struct filter_options {
     const char *comms, *dsos, *symbols;
     const char *pids, *tids;
-    const char *cpus;  // such as "0,2-3"
-    const char *times; // such as "10.5,11", ",12", "10%/2" or "0%-10%,50%-60%"
+    const char *cpus;               // such as "0,2-3"
+    const char *times;              // such as "10.5,11", ",12", "10%/2" or "0%-10%,50%-60%"
+    struct switch_options switches; // the sequencer applies these
 };
 
 struct range {

@@ -20,6 +20,13 @@ void walker_free(struct walker *walker)
     vec_free(walker->context, &walker->unwound);
 }
 
+const struct map *walker_find_guest_map(struct walker *walker, u64 address, enum cpu_mode mode)
+{
+    return walker->view->is_guest && mode <= MODE_GUEST_USER
+               ? walker_find_map(walker, address, mode == MODE_GUEST_KERNEL)
+               : NULL;
+}
+
 // The first user address of a kernel sample may be in the program that is being replaced.
 static struct frame first_user_frame(struct walker *walker, u64 address)
 {
@@ -166,20 +173,33 @@ static bool add_hidden_caller(struct walker *walker, const struct sample *sample
 }
 
 // The processor's own record of the calls in progress replaces the user frames after the first.
-static bool add_branch_stack(struct walker *walker, struct cursor branches,
+static bool add_branch_stack(struct walker *walker, struct cursor branches, struct cursor stitched,
                              const struct chain_state *state, frame_vec *frames)
 {
     frames->count = state->first_user + 1;
-    if (!vec_reserve(walker->context, frames, cursor_left(&branches) / BRANCH_ENTRY_SIZE))
+    if (!vec_reserve(walker->context, frames,
+                     cursor_left(&branches) / BRANCH_ENTRY_SIZE +
+                         cursor_left(&stitched) / sizeof(u64)))
         return false;
     while (cursor_left(&branches) && frames->count < state->limit) {
         struct cursor entry = cursor_take(&branches, BRANCH_ENTRY_SIZE);
         frames->items[frames->count++] = walker_frame(walker, cursor_u64(&entry), MODE_USER, false);
     }
+    while (cursor_left(&stitched) && frames->count < state->limit)
+        frames->items[frames->count++] =
+            walker_frame(walker, cursor_u64(&stitched), MODE_USER, false);
     return true;
 }
 
-bool walker_add_chain(struct walker *walker, const struct sample *sample,
+// A guest's chain has the usual markers, but they stand for the guest's modes.
+static void move_to_guest(struct frame *frame, const struct frame *end)
+{
+    for (; frame < end; frame++)
+        if (frame->mode != MODE_HYPERVISOR)
+            frame->mode = frame->mode == MODE_KERNEL ? MODE_GUEST_KERNEL : MODE_GUEST_USER;
+}
+
+static bool add_chain(struct walker *walker, const struct sample *sample,
                       struct cursor deferred_chain, frame_vec *frames)
 {
     size_t start = frames->count;
@@ -187,14 +207,17 @@ bool walker_add_chain(struct walker *walker, const struct sample *sample,
     struct chain_state state = {MODE_USER, true, SIZE_MAX, start + walker->options.max_stack};
     if (!vec_reserve(walker->context, frames, most))
         return false;
+    const struct event_attr *attr = &sample->event->attr;
     if (!add_recorded(walker, sample->callchain, &state, frames) ||
-        !add_recorded(walker, deferred_chain, &state, frames)) {
+        (attr_has(attr, ATTR_DEFER_CALLCHAIN) &&
+         !add_recorded(walker, deferred_chain, &state, frames))) {
         frames->count = start;
         return true;
     }
-    const struct event_attr *attr = &sample->event->attr;
-    bool has_call_stack = event_samples(sample->event, SAMPLE_BRANCH_STACK) &&
-                          attr->branch_sample_type & BRANCH_CALL_STACK;
+    // The registers and the stack that the host samples for a guest are the hypervisor's.
+    if (UNLIKELY(walker->view->is_guest) && !walker->view->machine_pid)
+        return true;
+    bool has_call_stack = event_has_call_stacks(sample->event);
     struct sample_extras extras;
     if (LIKELY(!has_call_stack && !walker->options.repairs_stacks &&
                !event_samples(sample->event, SAMPLE_REGS_USER)))
@@ -209,12 +232,25 @@ bool walker_add_chain(struct walker *walker, const struct sample *sample,
     if (state.first_user == SIZE_MAX)
         return true;
     if (has_call_stack && cursor_left(&extras.branches))
-        return add_branch_stack(walker, extras.branches, &state, frames);
+        return add_branch_stack(walker, extras.branches,
+                                attr_has(attr, ATTR_DEFER_CALLCHAIN) ? (struct cursor){0}
+                                                                     : deferred_chain,
+                                &state, frames);
     // A sampled link register makes the repair safe without being asked for.
     bool has_link =
         extras.user_registers.abi && (walker->machine == EM_AARCH64 || walker->machine == EM_RISCV);
     return !(has_link || walker->options.repairs_stacks) ||
            add_hidden_caller(walker, sample, &extras, &state, frames);
+}
+
+bool walker_add_chain(struct walker *walker, const struct sample *sample,
+                      struct cursor deferred_chain, frame_vec *frames)
+{
+    size_t start = frames->count;
+    bool is_added = add_chain(walker, sample, deferred_chain, frames);
+    if (UNLIKELY(walker->view->is_guest) && frames->count > start)
+        move_to_guest(frames->items + start, frames->items + frames->count);
+    return is_added;
 }
 
 void walk_totals_add(struct walk_totals *sum, const struct walk_totals *totals)

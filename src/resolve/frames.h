@@ -20,6 +20,7 @@ typedef VEC(struct frame) frame_vec;
 struct walk_options {
     u32 max_stack;       // for the recorded and the unwound part, each
     bool repairs_stacks; // restore callers that frameless leaves hide, where the code proves it
+    bool stitches_lbr;   // see lbr_stitch.h
 };
 
 struct walk_totals {
@@ -84,6 +85,8 @@ static ALWAYS_INLINE const struct map *walker_find_map(struct walker *walker, u6
     return recent->map;
 }
 
+const struct map *walker_find_guest_map(struct walker *walker, u64 address, enum cpu_mode mode);
+
 static inline bool walker_has_jitdump_for(const struct walker *walker, const struct map *map)
 {
     return UNLIKELY(map->may_be_generated) &&
@@ -96,9 +99,11 @@ struct frame walker_place_generated(struct walker *walker, struct frame frame);
 static ALWAYS_INLINE struct frame walker_frame(struct walker *walker, u64 address,
                                                enum cpu_mode mode, bool is_return)
 {
-    const struct map *map = mode == MODE_USER || mode == MODE_KERNEL
-                                ? walker_find_map(walker, address, mode == MODE_KERNEL)
-                                : NULL;
+    const struct map *map = NULL;
+    if (LIKELY(mode == MODE_USER || mode == MODE_KERNEL))
+        map = walker_find_map(walker, address, mode == MODE_KERNEL);
+    else if (mode >= MODE_GUEST_KERNEL)
+        map = walker_find_guest_map(walker, address, mode);
     if (!map)
         return (struct frame){NULL, address, address, mode, false};
     struct frame frame = {binary_as_of(map->binary, walker->sample_number), address + map->bias,
@@ -109,14 +114,19 @@ static ALWAYS_INLINE struct frame walker_frame(struct walker *walker, u64 addres
 // For an address whose mode is not recorded: one of data, or an end of a branch.
 static inline struct frame walker_frame_in_any_mode(struct walker *walker, u64 address)
 {
-    struct frame frame = walker_frame(walker, address, MODE_USER, false);
-    return frame.binary ? frame : walker_frame(walker, address, MODE_KERNEL, false);
+    bool is_guest = walker->view->is_guest;
+    struct frame frame =
+        walker_frame(walker, address, is_guest ? MODE_GUEST_USER : MODE_USER, false);
+    return frame.binary
+               ? frame
+               : walker_frame(walker, address, is_guest ? MODE_GUEST_KERNEL : MODE_KERNEL, false);
 }
 
 // Whether the event's samples have call chains of any kind.
 static inline bool event_has_chains(const struct event *event)
 {
-    return event_samples(event, SAMPLE_CALLCHAIN | SAMPLE_STACK_USER);
+    return event_samples(event, SAMPLE_CALLCHAIN | SAMPLE_STACK_USER) ||
+           UNLIKELY(event_is_off_cpu(event));
 }
 
 // Appends the call chain of the sample in hand, innermost first.

@@ -1,10 +1,13 @@
 sources += files(
   'deferred.c',
+  'event_switch.c',
   'filter.c',
   'frames.c',
   'generated.c',
+  'lbr_stitch.c',
   'name_cache.c',
   'naming.c',
+  'off_cpu.c',
   'pipeline.c',
   'sample_stream.c',
   'sequencer.c',

@@ -141,6 +141,8 @@ struct pipeline *pipeline_create(struct recording *recording, struct machine *ma
     if (!pipeline)
         return NULL;
     sequencing.ignores_traces = options->ignores_traces;
+    sequencing.stitches_lbr = options->walk.stitches_lbr;
+    sequencing.switches = options->filter.switches;
     *pipeline = (struct pipeline){
         .context = recording->context,
         .name = recording->name,

@@ -79,7 +79,7 @@ static bool gather_sample(const struct sample_stream *stream, struct slot *slot,
     struct sample sample;
     struct sample_extras extras;
     if (!walker_begin(walker, batch, item, &sample) ||
-        !filter_passes_moment(filter, &sample.stamp) ||
+        !filter_passes_moment(filter, &sample.stamp) || walker->view->is_hidden ||
         !filter_passes_task(filter, &sample.stamp, walker->view->name))
         return true;
     if (stream->options.parses_extras && !sample_parse_extras(&sample, &extras)) {

@@ -4,11 +4,13 @@
 #include "base/hash.h"
 #include "perfdata/reader.h"
 #include "resolve/deferred.h"
+#include "resolve/lbr_stitch.h"
+#include "resolve/off_cpu.h"
 
 #include <inttypes.h>
 
-// Larger batches visit each binary less often, but their frames take memory. Stack dumps yield few frames for their
-// size, so they count for less.
+// Larger batches visit each binary less often, but their frames take memory. Stack dumps yield few
+// frames for their size, so they count for less.
 #define LARGEST_BATCH (256 * KIB)
 #define STACK_DUMP_DISCOUNT 2
 
@@ -32,6 +34,10 @@ struct sequencer {
     u64 view_tag;
     struct thread *recent_threads[16], *last_thread; // the former by tid
 
+    bool refines; // a sample may need stitching, or be switched off
+    u32 lbr_ring_size;
+    struct event_switch event_switch;
+    struct off_cpu_rewriter off_cpu;
     struct deferred_samples deferred;
     VEC(struct counter) counters;
     struct id_table counter_index;
@@ -57,7 +63,11 @@ struct sequencer *sequencer_create(struct recording *recording, struct machine *
     if (recording_sample_fields(recording) & SAMPLE_STACK_USER)
         sequencer->batch_size *= STACK_DUMP_DISCOUNT;
     deferred_init(&sequencer->deferred, context);
-    if (sequencer->reader)
+    sequencer->off_cpu.bytes = text_empty(context);
+    sequencer->lbr_ring_size = options.stitches_lbr ? lbr_ring_size(recording) : 0;
+    sequencer->refines = sequencer->lbr_ring_size || options.switches.on || options.switches.off;
+    if (sequencer->reader &&
+        event_switch_init(&sequencer->event_switch, recording, &options.switches))
         return sequencer;
     sequencer_destroy(sequencer);
     return NULL;
@@ -69,6 +79,7 @@ void sequencer_destroy(struct sequencer *sequencer)
         return;
     reader_destroy(sequencer->reader);
     deferred_free(&sequencer->deferred);
+    off_cpu_rewriter_free(&sequencer->off_cpu);
     vec_free(sequencer->context, &sequencer->counters);
     id_table_free(sequencer->context, &sequencer->counter_index);
     mem_free(sequencer->context, sequencer);
@@ -76,8 +87,8 @@ void sequencer_destroy(struct sequencer *sequencer)
 
 static void empty_batch(struct sequencer *sequencer, struct batch *batch)
 {
-    struct map_pool *pool = &sequencer->machine->pool;
     vec_for_each (view, &batch->views) {
+        struct map_pool *pool = &view->owner->pool;
         maps_release(pool, view->maps);
         maps_release(pool, view->maps_before_exec);
         maps_release(pool, view->kernel_maps);
@@ -101,7 +112,8 @@ static void note_change(struct sequencer *sequencer)
     memset(sequencer->recent_threads, 0, sizeof sequencer->recent_threads);
 }
 
-static bool add_view(struct sequencer *sequencer, struct batch *batch, struct thread *thread)
+static bool add_view(struct sequencer *sequencer, struct batch *batch, struct machine *machine,
+                     struct thread *thread)
 {
     struct context *context = sequencer->context;
     bool keeps = sequencer->options.keeps_threads ||
@@ -109,14 +121,14 @@ static bool add_view(struct sequencer *sequencer, struct batch *batch, struct th
     size_t length = strlen(thread->name);
     const char *name = arena_copy_text(context, &batch->names, thread->name, length);
     if (!name || !vec_reserve(context, &batch->views, 1) ||
-        (keeps && !thread_keep(&sequencer->machine->threads, thread)))
+        (keeps && !thread_keep(&machine->threads, thread)))
         return false;
     thread->user_tag = sequencer->view_tag;
     thread->user_value = batch->views.count;
     batch->views.items[batch->views.count++] = (struct task_view){
         .maps = maps_retain(thread->process->maps),
         .maps_before_exec = maps_retain(thread->process->maps_before_exec),
-        .kernel_maps = maps_retain(sequencer->machine->kernel_maps),
+        .kernel_maps = maps_retain(machine->kernel_maps),
         .jit = thread->process->jit,
         .cgroup_namespace = thread->cgroup_namespace,
         .name = name,
@@ -124,16 +136,19 @@ static bool add_view(struct sequencer *sequencer, struct batch *batch, struct th
         .pid = thread->pid,
         .tid = thread->tid,
         .is_named = thread->is_named,
+        .is_guest = machine->host,
+        .is_hidden = !machine->host && machine->guests.options.shown == MACHINES_GUESTS,
+        .owner = machine,
         .thread = keeps ? thread : NULL,
     };
     return true;
 }
 
 // A thread that learns its pid joins that process, so its view so far no longer serves.
-static struct thread *find_thread(struct sequencer *sequencer, const struct batch *batch, s32 pid,
-                                  s32 tid)
+static struct thread *find_thread(struct sequencer *sequencer, const struct batch *batch,
+                                  struct machine *machine, s32 pid, s32 tid)
 {
-    struct thread *thread = thread_set_get(&sequencer->machine->threads, pid, tid);
+    struct thread *thread = thread_set_get(&machine->threads, pid, tid);
     if (thread && thread->user_tag == sequencer->view_tag &&
         batch->views.items[thread->user_value].pid != thread->pid)
         note_change(sequencer);
@@ -141,17 +156,15 @@ static struct thread *find_thread(struct sequencer *sequencer, const struct batc
 }
 
 // Copies the record into the batch, and fills in an item for it. Null if the context failed.
-static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, struct batch *batch,
-                                                 const struct record *record, s32 pid, s32 tid)
+static ALWAYS_INLINE struct batch_item *add_item_of(struct sequencer *sequencer,
+                                                    struct batch *batch,
+                                                    const struct record *record,
+                                                    struct machine *machine, struct thread *thread)
 {
-    struct thread **recent =
-        &sequencer->recent_threads[(u32)tid % COUNT_OF(sequencer->recent_threads)];
-    if (UNLIKELY(!*recent || (*recent)->tid != tid || (*recent)->pid != pid))
-        *recent = find_thread(sequencer, batch, pid, tid);
-    struct thread *thread = sequencer->last_thread = *recent;
+    sequencer->last_thread = thread;
     char *room = text_reserve(&batch->bytes, record->size);
     if (UNLIKELY(!thread || !room || !vec_reserve(sequencer->context, &batch->items, 1)) ||
-        (thread->user_tag != sequencer->view_tag && !add_view(sequencer, batch, thread)))
+        (thread->user_tag != sequencer->view_tag && !add_view(sequencer, batch, machine, thread)))
         return NULL;
     struct batch_item *item = &batch->items.items[batch->items.count++];
     *item = (struct batch_item){.layout = record->event,
@@ -165,6 +178,72 @@ static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, st
     memcpy(room, record->bytes, record->size);
     batch->bytes.length += record->size;
     return item;
+}
+
+static ALWAYS_INLINE struct batch_item *add_item(struct sequencer *sequencer, struct batch *batch,
+                                                 const struct record *record, s32 pid, s32 tid)
+{
+    struct thread **recent =
+        &sequencer->recent_threads[(u32)tid % COUNT_OF(sequencer->recent_threads)];
+    if (UNLIKELY(!*recent || (*recent)->tid != tid || (*recent)->pid != pid))
+        *recent = find_thread(sequencer, batch, sequencer->machine, pid, tid);
+    return add_item_of(sequencer, batch, record, sequencer->machine, *recent);
+}
+
+// For --guest-code: the view takes the maps of the guest's process on the host.
+static bool borrow_host_maps(struct machine *host, struct task_view *view)
+{
+    struct thread *hypervisor = thread_set_get(&host->threads, view->pid, view->pid);
+    if (!hypervisor)
+        return false;
+    struct map_pool *pool = &view->owner->pool;
+    maps_release(pool, view->maps);
+    maps_release(pool, view->maps_before_exec);
+    maps_release(pool, view->kernel_maps);
+    view->owner = host;
+    view->maps = maps_retain(hypervisor->process->maps);
+    view->maps_before_exec = NULL;
+    view->kernel_maps = maps_retain(view->maps);
+    return true;
+}
+
+// The host knows only which of its threads ran the guest. As in perf, the first stands for it.
+static bool name_guest_thread(struct machine *guest, struct thread *thread)
+{
+    bool is_renamed = guest->host->guests.options.runs_host_code ? !thread->is_named
+                                                                 : thread->tid == guest->guest_pid;
+    if (!is_renamed || *thread->name == '[')
+        return true;
+    SCOPED_TEXT name = text_empty(guest->context);
+    text_format(&name, "[guest/%d]", guest->guest_pid);
+    return thread_rename(&guest->threads, thread,
+                         (struct record_text){text_string(&name), name.length});
+}
+
+static struct batch_item *add_guest_item(struct sequencer *sequencer, struct batch *batch,
+                                         const struct record *record, s32 pid, s32 tid)
+{
+    struct machine *host = sequencer->machine;
+    struct guest_source source = guests_find(host, record, pid);
+    if (!source.guest)
+        return NULL;
+    if (record->type == RECORD_SAMPLE && !source.guest->is_prepared) {
+        note_change(sequencer);
+        if (!guests_prepare(source.guest))
+            return NULL;
+    }
+    struct thread *thread = find_thread(sequencer, batch, source.guest, pid, tid);
+    if (!thread || (!source.is_injected && !name_guest_thread(source.guest, thread)))
+        return NULL;
+    struct batch_item *item = add_item_of(sequencer, batch, record, source.guest, thread);
+    if (!item)
+        return NULL;
+    struct task_view *view = &batch->views.items[item->view];
+    view->machine_pid = source.is_injected ? source.guest->guest_pid : 0;
+    item->vcpu = (u16)source.vcpu;
+    bool borrows =
+        host->guests.options.runs_host_code && !source.is_injected && view->owner != host;
+    return !borrows || borrow_host_maps(host, view) ? item : NULL;
 }
 
 // How much the counter has grown since it was last read.
@@ -208,12 +287,38 @@ static void spread_over_counters(struct sequencer *sequencer, struct batch *batc
     }
 }
 
+// Takes the items from `first` on, which are all of one record.
+static void refine(struct sequencer *sequencer, struct batch *batch, size_t first,
+                   const struct record *record)
+{
+    const struct event *layout = record->event;
+    size_t start = batch->bytes.length, kept = first;
+    struct sample sample;
+    if (sequencer->lbr_ring_size && event_has_call_stacks(layout) &&
+        !attr_has(&layout->attr, ATTR_DEFER_CALLCHAIN) && sample_parse(record, &sample))
+        lbr_stitch(sequencer->last_thread, sequencer->lbr_ring_size, &sample, &batch->bytes);
+    for (size_t i = first; i < batch->items.count; i++) {
+        struct batch_item item = batch->items.items[i];
+        if (batch->bytes.length > start) {
+            item.deferred_offset = (u32)start;
+            item.deferred_size = (u32)(batch->bytes.length - start);
+        }
+        if (event_switch_passes(&sequencer->event_switch,
+                                sequencer->recording->events.all.items[item.event->index]))
+            batch->items.items[kept++] = item;
+    }
+    batch->items.count = kept;
+}
+
 static ALWAYS_INLINE void add_sample(struct sequencer *sequencer, struct batch *batch,
                                      const struct record *record, u32 deferred_offset,
                                      u32 deferred_size)
 {
     struct stamp stamp = record_stamp(record);
-    struct batch_item *item = add_item(sequencer, batch, record, stamp.pid, stamp.tid);
+    size_t first = batch->items.count;
+    struct batch_item *item = UNLIKELY(record_is_of_guest(record))
+                                  ? add_guest_item(sequencer, batch, record, stamp.pid, stamp.tid)
+                                  : add_item(sequencer, batch, record, stamp.pid, stamp.tid);
     if (UNLIKELY(!item))
         return;
     item->deferred_offset = deferred_offset;
@@ -226,6 +331,8 @@ static ALWAYS_INLINE void add_sample(struct sequencer *sequencer, struct batch *
     sequencer->last_thread->sampled_events |= 1ULL << record->event->index % 64;
     if (UNLIKELY(event_samples(record->event, SAMPLE_READ)))
         spread_over_counters(sequencer, batch, record);
+    if (UNLIKELY(sequencer->refines))
+        refine(sequencer, batch, first, record);
     if (UNLIKELY(process->maps_before_exec) && record_mode(record) == MODE_USER) {
         maps_release(&sequencer->machine->pool, process->maps_before_exec);
         process->maps_before_exec = NULL;
@@ -241,14 +348,30 @@ static bool hold_if_deferred(struct sequencer *sequencer, const struct record *r
            deferred_hold(&sequencer->deferred, record, sample.stamp.tid, cookie);
 }
 
+static void add_off_cpu_sample(struct sequencer *sequencer, struct batch *batch,
+                               const struct record *record)
+{
+    struct record rewritten;
+    size_t count = batch->items.count;
+    if (!off_cpu_rewrite(&sequencer->off_cpu, record, &rewritten)) {
+        sequencer->malformed++;
+        return;
+    }
+    add_sample(sequencer, batch, &rewritten, 0, 0);
+    if (batch->items.count > count)
+        batch->items.items[count].event = record->event;
+}
+
 static ALWAYS_INLINE void take_sample(struct sequencer *sequencer, struct batch *batch,
                                       const struct record *record)
 {
     if (UNLIKELY(!record->event))
         sequencer->of_unknown_event++;
-    else if (UNLIKELY(record_mode(record) == MODE_GUEST_KERNEL ||
-                      record_mode(record) == MODE_GUEST_USER))
+    else if (UNLIKELY(record_is_of_guest(record)) &&
+             !shows_guests(&sequencer->machine->guests.options))
         sequencer->of_guests++;
+    else if (UNLIKELY(event_is_off_cpu(record->event)))
+        add_off_cpu_sample(sequencer, batch, record);
     else if (LIKELY(!attr_has(&record->event->attr, ATTR_DEFER_CALLCHAIN)) ||
              !hold_if_deferred(sequencer, record))
         add_sample(sequencer, batch, record, 0, 0);
@@ -283,12 +406,16 @@ static void show_record(struct sequencer *sequencer, struct batch *batch,
     struct cursor body = record_body(record);
     bool is_task = record->type == RECORD_FORK || record->type == RECORD_EXIT;
     if (is_task || record->type == RECORD_MMAP || record->type == RECORD_MMAP2 ||
-        record->type == RECORD_COMM) {
+        record->type == RECORD_COMM || record->type == RECORD_NAMESPACES) {
         stamp.pid = (s32)cursor_u32(&body);
         cursor_skip(&body, is_task ? sizeof(u32) : 0);
         stamp.tid = (s32)cursor_u32(&body);
     }
-    add_item(sequencer, batch, record, stamp.pid, stamp.tid);
+    if (record_is_of_guest(record) && sequencer->machine->has_guests &&
+        shows_guests(&sequencer->machine->guests.options))
+        add_guest_item(sequencer, batch, record, stamp.pid, stamp.tid);
+    else
+        add_item(sequencer, batch, record, stamp.pid, stamp.tid);
 }
 
 static void take_other(struct sequencer *sequencer, struct batch *batch,
@@ -378,7 +505,10 @@ struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malfor
     warn_of(sequencer, sequencer->malformed + malformed_samples, "damaged records were skipped");
     warn_of(sequencer, sequencer->of_unknown_event,
             "samples of events that it does not describe were skipped");
-    warn_of(sequencer, sequencer->of_guests, "samples of virtual machines were skipped");
+    guests_share_name_lengths(sequencer->machine, (u32)sequencer->recording->events.all.count);
+    warn_of(sequencer,
+            sequencer->machine->guests.options.shown == MACHINES_HOST ? 0 : sequencer->of_guests,
+            "samples of virtual machines were skipped; --machines all shows them");
     warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
             "pieces of hardware trace were not decoded (--no-itrace silences this)");
     if (sequencer->options.judges_quality)

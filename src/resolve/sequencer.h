@@ -4,6 +4,7 @@
 
 #include "machine/machine.h"
 #include "resolve/batch.h"
+#include "resolve/event_switch.h"
 
 struct sequencer;
 
@@ -11,7 +12,8 @@ struct sequencer_options {
     u64 shown_records; // a bit for each of the kernel's record types that should be in the batches
     bool shows_rounds;
     bool keeps_threads, keeps_unnamed_threads; // see task_view
-    bool ignores_traces;
+    bool ignores_traces, stitches_lbr;
+    struct switch_options switches;
     bool judges_quality; // the consumer tells of losses and cut stacks, so they draw no warning
 };
 
