@@ -23,4 +23,5 @@ core = declare_dependency(
 subdir('library')
 
 # The command is no part of the library.
+subdir('tui')
 subdir('cli')

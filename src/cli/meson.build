@@ -1,6 +1,7 @@
 cli_sources = files(
   'analysis.c',
   'annotate.c',
+  'browsing.c',
   'cli.c',
   'command.c',
   'diff.c',
@@ -25,5 +26,5 @@ cli_sources = files(
 cli_main = files('main.c')
 
 # A library, so that tests can run whole commands in their own process.
-cli_library = static_library('perflite-cli', cli_sources, dependencies: core)
+cli_library = static_library('perflite-cli', cli_sources, tui_sources, dependencies: [core, curses])
 cli = declare_dependency(link_with: cli_library, dependencies: core)

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "cli/analysis.h"
+#include "cli/browsing.h"
 #include "cli/command.h"
 #include "cli/perf_flags.h"
 #include "output/stats.h"
@@ -11,9 +12,10 @@
 
 struct settings {
     struct analysis_settings analysis;
+    struct browsing_settings browsing;
     struct report_options report;
     enum tristate groups, branches;
-    bool is_text, shows_stats, is_inverted;
+    bool shows_stats, is_inverted;
 };
 
 static bool parse_percentage(const char *text, size_t length, double *percentage)
@@ -148,7 +150,6 @@ static bool parse_quantum(void *target, const char *value, struct option_error *
 #define CALLBACK(member, function) OPTION_CALLBACK(struct settings, member, function)
 
 static const struct option_row table_rows[] = {
-    {"stdio", 0, NULL, "Write the report as text; always in effect", BOOLEAN(is_text)},
     {"sort", 's', "KEYS",
      "What makes a row, and the order (default: comm,dso,symbol). Keys: comm, pid, tid, tgid, dso, "
      "symbol, symoff, srcline, srcfile, cpu, parent, time, overhead, overhead_children, period, "
@@ -216,7 +217,8 @@ static void write_report(struct session *session, struct settings *settings,
             session->context,
             "%s has branch records; this report is of its samples, as with --no-branch-stack",
             analysis->recording->name);
-    report_write(analysis->recording, &analysis->options, report, &session->output);
+    if (!browse_if_wanted(session, &settings->browsing, analysis, report))
+        report_write(analysis->recording, &analysis->options, report, &session->output);
 }
 
 static void run(struct session *session, void *argument)
@@ -236,7 +238,8 @@ const struct command report_command = {
     .name = "report",
     .summary = "Show where the samples fell",
     .description = "Sums the samples of a recording by command, binary and symbol, with the call "
-                   "graph of each, as perf report --stdio does.",
+                   "graph of each, as perf report does. On a terminal it opens a browser, where ? "
+                   "lists the keys.",
     .examples =
         (const struct example[]){
             {"report", "The profile in perf.data"},
@@ -252,6 +255,7 @@ const struct command report_command = {
             {"Input", input_option_rows, offsetof(struct settings, analysis)},
             {"Tables", table_rows, 0},
             {"Call graphs", graph_rows, 0},
+            {"Browser", browsing_option_rows, offsetof(struct settings, browsing)},
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
             {NULL, alias_rows, 0},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},

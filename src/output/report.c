@@ -175,6 +175,19 @@ static bool has_shown_samples(const struct profile *profile)
     return false;
 }
 
+bool report_check_samples(const struct rows *rows, const struct recording *recording)
+{
+    if (!rows->tables.count)
+        context_warn(recording->context, "%s has no samples%s", recording->name,
+                     rows->profile->filter.has_moment_terms ? " at those times and CPUs" : "");
+    else if (!has_shown_samples(rows->profile))
+        context_warn(recording->context,
+                     "%s: no sample passes the filters; --dsos and --symbols test only where a "
+                     "sample fell, not its callers",
+                     recording->name);
+    return rows->tables.count;
+}
+
 bool report_write(struct recording *recording, const struct analysis_options *analysis,
                   const struct report_options *options, struct output *output)
 {
@@ -198,16 +211,8 @@ bool report_write(struct recording *recording, const struct analysis_options *an
             &report.graph, &profile->places, output, layout.starts_with_symbol,
             options->table.separator ? options->table.separator : ";"};
         report.copies.kind = report.waiting.kind = MEMORY_TABLES;
-        if (report.rows->tables.count && !has_shown_samples(profile))
-            context_warn(context,
-                         "%s: no sample passes the filters; --dsos and --symbols test only where a "
-                         "sample fell, not its callers",
-                         recording->name);
-        if (report.rows->tables.count)
+        if (report_check_samples(report.rows, recording))
             write_tables(&report, options);
-        else
-            context_warn(context, "%s has no samples%s", recording->name,
-                         profile->filter.has_moment_terms ? " at those times and CPUs" : "");
     }
     rows_destroy(report.rows);
     profile_destroy(profile);

@@ -30,6 +30,9 @@ MUST_CHECK bool report_plan(const struct recording *recording, const struct repo
                             struct layout *layout, struct graph_options *graph,
                             struct profile_options *collecting);
 
+// Warns if no sample is shown. False if there is not even a table.
+bool report_check_samples(const struct rows *rows, const struct recording *recording);
+
 // False if the context failed.
 bool report_write(struct recording *recording, const struct analysis_options *analysis,
                   const struct report_options *options, struct output *output);

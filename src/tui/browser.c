@@ -1,0 +1,202 @@
+#include "tui/browser.h"
+
+#include "tui/actions.h"
+
+static const struct key_help help[] = {
+    {"", "Moving"},
+    {"Up Down", "A line"},
+    {"PgUp PgDn", "A page; Space too"},
+    {"Home End", "The first or the last line"},
+    {"< >", "Scroll the columns"},
+    {"/", "Search as you type"},
+    {"Tab", "Next event; with Shift, back"},
+    {"Enter m", "A menu for this line"},
+    {"q Ctrl+C", "Quit"},
+    {"", "Call trees"},
+    {"+ Right Left", "Open or close one level"},
+    {"e c", "Open or close the whole row"},
+    {"E C", "Open or close all rows"},
+    {"v", "Callers or callees"},
+    {"L", "Hide what is below a limit"},
+    {"", "Zooming"},
+    {"t", "Into the thread or command"},
+    {"d k", "Into the binary, or the kernel"},
+    {"Esc", "Out of a search or a zoom"},
+    {"F", "Percentages of the zoom or of all"},
+    {"", "Views"},
+    {"o", "Other sort keys"},
+    {"T", "Hierarchy or flat table"},
+    {"x", "With or without children"},
+    {"V", "With paths and addresses"},
+    {"H", "With or without headings"},
+    {"", "Panes"},
+    {"a", "Annotate the function"},
+    {"f", "Flame graph"},
+    {"r", "Samples of the row"},
+    {"b M", "The binary's symbols, or the maps"},
+    {"i w", "The header, or the warnings"},
+    {"P", "Save the table as perf.hist.N"},
+    {0},
+};
+
+struct backdrop browser_backdrop(struct browser *browser)
+{
+    return (struct backdrop){browser->study.screen, table_view_draw, &browser->view};
+}
+
+struct subject browser_subject(struct browser *browser)
+{
+    struct outline *outline = &browser->outline;
+    struct subject subject = {0};
+    struct branch branch;
+    struct row row;
+    if (!outline_line(outline, browser->view.scroll.cursor, &subject.line) ||
+        !outline_row(outline, subject.row = outline_row_of(outline, subject.line), &row))
+        return subject;
+    subject.exists = true;
+    subject.key = outline_key(outline, &row);
+    subject.details = browser->study.layout.level_details[row.level];
+    subject.has_function = subject.details & DETAIL_SYMBOL;
+    subject.place = subject.key.place;
+    subject.origin = outline_origin(outline, &row);
+    if (subject.line.is_branch && outline_branch(outline, subject.line.index, &branch)) {
+        subject.has_function = true;
+        subject.place = branch.place;
+        subject.origin = place_origin(&browser->study.profile->places, &branch.place);
+    }
+    return subject;
+}
+
+void browser_relist(struct browser *browser, struct line line)
+{
+    struct scroll *scroll = &browser->view.scroll;
+    u64 above = scroll->cursor - MIN(scroll->top, scroll->cursor);
+    outline_list(&browser->outline);
+    scroll->cursor = outline_find(&browser->outline, line);
+    scroll->top = scroll->cursor - MIN(scroll->cursor, above);
+}
+
+static void search_changed(void *argument)
+{
+    struct table_view *view = argument;
+    view->scroll = (struct scroll){0};
+    outline_list(view->outline);
+}
+
+// False if the key is not one of these.
+static bool fold(struct browser *browser, int key)
+{
+    struct outline *outline = &browser->outline;
+    struct subject subject = browser_subject(browser);
+    struct line line = subject.line, row = {subject.row, .can_open = subject.exists};
+    if (key == 'E' || key == 'C') {
+        outline_set_all_open(outline, key == 'E');
+        line = row;
+    } else if (key == 'v') {
+        outline->direction = outline->direction == TOWARD_CALLEES ? TOWARD_CALLERS : TOWARD_CALLEES;
+        outline_replant(outline);
+        line = row;
+    } else if (key == 'c' || (key == 'e' && !line.is_branch && line.is_open)) {
+        outline_set_open(outline, line = row, false);
+    } else if (key == 'e' && subject.exists) {
+        outline_unfold(outline, subject.row);
+        line = row;
+    } else if (key == '+' || key == '-' || key == INPUT_LEFT || key == INPUT_RIGHT) {
+        outline_set_open(outline, line, key == '+' ? !line.is_open : key == INPUT_RIGHT);
+    } else {
+        return false;
+    }
+    browser_relist(browser, line);
+    return true;
+}
+
+// Where there is nothing to open or close, Right goes down, and Left up or out of a zoom.
+static bool walk_tree(struct browser *browser, int key)
+{
+    struct scroll *scroll = &browser->view.scroll;
+    struct line line;
+    outline_line(&browser->outline, scroll->cursor, &line);
+    if (key == INPUT_RIGHT && (line.is_open || !line.can_open)) {
+        scroll->cursor += scroll->cursor + 1 < browser->outline.lines.count;
+        return true;
+    }
+    if (key != INPUT_LEFT || line.is_open)
+        return false;
+    u64 parent = outline_parent(&browser->outline, scroll->cursor);
+    if (parent == scroll->cursor)
+        browser_zoom_out(browser);
+    else
+        scroll->cursor = parent;
+    return true;
+}
+
+static size_t count_keys(const struct layout *layout)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < layout->shown.count; i++)
+        count += column_is_key(layout->shown.columns[i]);
+    return count;
+}
+
+static void handle_key(struct browser *browser, int key)
+{
+    struct outline *outline = &browser->outline;
+    struct table_view *view = &browser->view;
+    if (scroll_by_key(&view->scroll, key, outline->lines.count, table_view_height(view)) ||
+        walk_tree(browser, key) || fold(browser, key) || browser_act(browser, key))
+        return;
+    if (key == '/') {
+        dialog_ask(browser_backdrop(browser), "Search", &outline->search, search_changed);
+    } else if (key == INPUT_ESCAPE && *outline->search.text) {
+        struct line line = browser_subject(browser).line;
+        *outline->search.text = '\0';
+        browser_relist(browser, line);
+    } else if (key == INPUT_ESCAPE) {
+        browser_zoom_out(browser);
+    } else if (key == INPUT_TAB || key == INPUT_BACK_TAB) {
+        study_step_table(&browser->study, key == INPUT_BACK_TAB);
+        browser_relist(browser, (struct line){0});
+    } else if (key == INPUT_ENTER || key == 'm') {
+        browser_offer_actions(browser);
+    } else if (key == 'H') {
+        view->hides_headings = !view->hides_headings;
+    } else if (key == '<') {
+        view->keys_skipped -= view->keys_skipped > 0;
+    } else if (key == '>') {
+        view->keys_skipped += view->keys_skipped + 1 < count_keys(&browser->study.layout);
+    } else if (key == '?' || key == 'h' || key == INPUT_HELP) {
+        dialog_help(browser_backdrop(browser), help);
+    }
+}
+
+static void browse(struct browser *browser)
+{
+    struct study *study = &browser->study;
+    if (!study_set_view(study, &browser->first_view))
+        return;
+    if (!report_check_samples(study->rows, study->recording) || !outline_load(&browser->outline))
+        return;
+    browser->outline.direction =
+        study->collected.starts_with_callers ? TOWARD_CALLEES : TOWARD_CALLERS;
+    outline_list(&browser->outline);
+    for (int key; (key = show_and_read_key(browser_backdrop(browser))) != 'q' && key != INPUT_QUIT;)
+        handle_key(browser, key);
+}
+
+void browser_run(struct recording *recording, const struct analysis_options *analysis,
+                 const struct browser_options *options)
+{
+    struct screen screen;
+    struct browser browser = {
+        .outline.study = &browser.study,
+        .view.outline = &browser.outline,
+        .first_view = *options->report,
+    };
+    study_init(&browser.study, &screen, recording, analysis);
+    browser.study.annotating = options->annotation;
+    if (screen_open(&screen, recording->context, options->uses_colour))
+        browse(&browser);
+    screen_close(&screen);
+    outline_free(&browser.outline);
+    study_free(&browser.study);
+}

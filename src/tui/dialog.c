@@ -1,0 +1,320 @@
+#include "tui/dialog.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#define KEY_COLUMN 14
+#define WIDEST_MESSAGE 76
+
+int show_and_read_key(struct backdrop backdrop)
+{
+    if (!screen_peek(backdrop.screen)) {
+        screen_begin(backdrop.screen);
+        backdrop.draw(backdrop.pane);
+        screen_show(backdrop.screen);
+    }
+    return screen_read(backdrop.screen);
+}
+
+struct pen draw_title(struct screen *screen, const char *badge)
+{
+    struct pen pen = pen_at(screen, 0);
+    pen_pad(&pen, STYLE_BAR, screen->width);
+    pen.x = 0;
+    pen_format(&pen, STYLE_BADGE, " %s ", badge);
+    pen_write(&pen, STYLE_BAR, " ");
+    return pen;
+}
+
+void draw_key_hints(struct screen *screen, const struct key_help *hints, const char *note)
+{
+    struct pen pen = pen_at(screen, screen->height - 1);
+    pen_pad(&pen, STYLE_BAR, screen->width);
+    pen.x = 0;
+    if (note) {
+        pen.right--;
+        pen_write_last(&pen, STYLE_BAR, note);
+    }
+    for (; hints->key; hints++) {
+        if (text_width(screen, hints->key, strlen(hints->key)) + (int)strlen(hints->purpose) + 3 >
+            pen_room(&pen))
+            return;
+        pen_format(&pen, STYLE_BAR_STRONG, " %s", hints->key);
+        pen_format(&pen, STYLE_BAR, " %s ", hints->purpose);
+    }
+}
+
+void draw_detail_line(struct screen *screen, const char *name, const char *source,
+                      const char *figure)
+{
+    struct pen pen = pen_at(screen, screen->height - 2);
+    pen.x++;
+    pen.right--;
+    pen_write_last(&pen, STYLE_FAINT, figure);
+    pen.right -= 2;
+    pen_write_name(&pen, look_of(screen, STYLE_ACCENT), name, pen_room(&pen));
+    pen.x += *name ? 2 : 0;
+    if (pen_room(&pen) > 8)
+        pen_write_name(&pen, look_of(screen, STYLE_FAINT), source, pen_room(&pen));
+}
+
+void draw_scrollbar(struct screen *screen, int top, int height, u64 first, u64 shown, u64 count)
+{
+    if (shown >= count || height < 1)
+        return;
+    int size = MAX((int)(shown * (u64)height / count), 1);
+    int start = (int)(MIN(first, count - shown) * (u64)(height - size) / (count - shown));
+    for (int y = top + start; y < top + start + size; y++) {
+        struct pen pen = pen_at(screen, y);
+        pen_write_last(&pen, STYLE_FAINT, glyph(screen, "▐", "|"));
+    }
+}
+
+struct pen draw_box(struct screen *screen, const char *title, int width, int height)
+{
+    width = CLAMP(screen->width - 4, 1, MAX(width, (int)strlen(title) + 2));
+    int left = (screen->width - width - 4) / 2, right = left + width + 4;
+    int top = MAX((screen->height - height - 2) / 2, 0), bottom = top + height + 1;
+    for (int y = top; y <= bottom; y++) {
+        struct pen pen = {screen, left, y, MAX(left, 0), MIN(right, screen->width)};
+        bool is_edge = y == top || y == bottom;
+        pen_write(&pen, STYLE_ACCENT,
+                  is_edge ? glyph(screen, y == top ? "╭─" : "╰", "+-") : glyph(screen, "│", "|"));
+        if (y == top && *title)
+            pen_format(&pen, STYLE_STRONG, " %s ", title);
+        pen_fill(&pen, look_of(screen, is_edge ? STYLE_ACCENT : STYLE_PLAIN),
+                 is_edge ? glyph(screen, "─", "-") : " ", right - 1);
+        pen_write(&pen, STYLE_ACCENT,
+                  is_edge ? glyph(screen, y == top ? "╮" : "╯", "+") : glyph(screen, "│", "|"));
+    }
+    return (struct pen){screen, left + 2, top + 1, MAX(left + 2, 0), right - 2};
+}
+
+static void next_line(struct pen *pen)
+{
+    pen->x = pen->left;
+    pen->y++;
+}
+
+void draw_progress(struct screen *screen, const char *activity, u64 done, u64 total)
+{
+    struct pen pen = draw_box(screen, "", 56, 2);
+    pen_write_name(&pen, look_of(screen, STYLE_STRONG), activity, pen_room(&pen));
+    next_line(&pen);
+    double fraction = total ? (double)MIN(done, total) / (double)total : 0;
+    if (total) {
+        pen_write_gauge(&pen, STYLE_ACCENT, fraction, pen_room(&pen) - 5);
+        pen_format(&pen, STYLE_PLAIN, " %3d%%", (int)(fraction * 100));
+    } else if (done) {
+        pen_format(&pen, STYLE_PLAIN, "%.1f MiB", (double)done / MIB);
+    }
+}
+
+void scroll_settle(struct scroll *scroll, u64 count, int height)
+{
+    u64 page = (u64)MAX(height, 1);
+    scroll->cursor = MIN(scroll->cursor, count - MIN(count, 1U));
+    scroll->top =
+        CLAMP(scroll->top, scroll->cursor - MIN(scroll->cursor, page - 1), scroll->cursor);
+    scroll->top = MIN(scroll->top, count - MIN(count, page));
+}
+
+bool scroll_by_key(struct scroll *scroll, int key, u64 count, int height)
+{
+    u64 page = (u64)MAX(height, 1);
+    if (key == INPUT_UP || key == INPUT_DOWN) {
+        scroll->cursor += key == INPUT_DOWN ? 1 : -(u64)(scroll->cursor > 0);
+    } else if (key == INPUT_PAGE_DOWN || key == ' ') {
+        scroll->cursor += page;
+        scroll->top += page;
+    } else if (key == INPUT_PAGE_UP) {
+        scroll->cursor -= MIN(scroll->cursor, page);
+        scroll->top -= MIN(scroll->top, page);
+    } else if (key == INPUT_HOME || key == INPUT_END) {
+        scroll->cursor = key == INPUT_HOME ? 0 : count;
+    } else {
+        return false;
+    }
+    scroll_settle(scroll, count, height);
+    return true;
+}
+
+// Returns how many of `count` lines a box has room for.
+static int begin_dialog(struct backdrop backdrop, size_t count)
+{
+    screen_begin(backdrop.screen);
+    backdrop.draw(backdrop.pane);
+    return (int)MIN(count, (size_t)MAX(backdrop.screen->height - 2, 1));
+}
+
+static int show_and_read(struct screen *screen)
+{
+    screen_show(screen);
+    return screen_read(screen);
+}
+
+int dialog_choose(struct backdrop backdrop, const char *title, const struct choice *choices,
+                  size_t count)
+{
+    struct screen *screen = backdrop.screen;
+    int width = 0;
+    for (size_t i = 0; i < count; i++)
+        width = MAX(width, text_width(screen, choices[i].label, strlen(choices[i].label)));
+    for (struct scroll scroll = {0};;) {
+        int height = begin_dialog(backdrop, count);
+        scroll_settle(&scroll, count, height);
+        struct pen pen = draw_box(screen, title, MIN(width, WIDEST_MESSAGE) + 5, height);
+        for (u64 i = scroll.top; i < scroll.top + (u64)height; i++, next_line(&pen)) {
+            pen.is_selected = i == scroll.cursor;
+            pen_format(&pen, STYLE_ACCENT, " %c  ", choices[i].key <= '~' ? choices[i].key : ' ');
+            pen_write_name(&pen, pen_look(&pen, STYLE_PLAIN), choices[i].label, pen_room(&pen));
+            pen_pad(&pen, STYLE_PLAIN, pen.right);
+        }
+        int key = show_and_read(screen);
+        if (key == INPUT_ENTER || key == INPUT_RIGHT)
+            return choices[scroll.cursor].key;
+        if (key == INPUT_ESCAPE || key == INPUT_LEFT || key == INPUT_QUIT || key == 'q')
+            return INPUT_NONE;
+        for (size_t i = 0; i < count; i++)
+            if (choices[i].key == key)
+                return key;
+        scroll_by_key(&scroll, key, count, height);
+    }
+}
+
+// Scrolls a box that has no cursor. False if the key closes it instead.
+static bool scroll_box(u64 *top, int key, u64 count, int height)
+{
+    struct scroll scroll = {*top, *top};
+    u64 positions = count - (u64)height + 1;
+    if (key == INPUT_REDRAW)
+        return true;
+    if (positions == 1 || !scroll_by_key(&scroll, key, positions, height))
+        return false;
+    *top = scroll.cursor;
+    return true;
+}
+
+static void write_key_help(struct pen pen, const struct key_help *help)
+{
+    int start = pen.x;
+    pen_write(&pen, STYLE_ACCENT, help->key);
+    pen_pad(&pen, STYLE_PLAIN, start + (*help->key ? KEY_COLUMN : 0));
+    pen_write(&pen, *help->key ? STYLE_PLAIN : STYLE_HEADING, help->purpose);
+}
+
+void dialog_help(struct backdrop backdrop, const struct key_help *keys)
+{
+    struct screen *screen = backdrop.screen;
+    size_t count = 0, middle = 0;
+    int width = 0;
+    for (; keys[count].key; count++)
+        width = MAX(width, KEY_COLUMN + (int)strlen(keys[count].purpose) + 2);
+    for (middle = count / 2; middle < count && *keys[middle].key;)
+        middle++;
+    for (u64 top = 0;;) {
+        begin_dialog(backdrop, count);
+        bool is_split = middle < count && 2 * width + 4 <= screen->width;
+        size_t lines = is_split ? middle : count;
+        int height = (int)MIN(lines, (size_t)MAX(screen->height - 2, 1));
+        top = MIN(top, lines - (u64)height);
+        struct pen pen = draw_box(screen, (size_t)height < lines ? "Keys (Down for more)" : "Keys",
+                                  is_split ? 2 * width : width, height);
+        for (u64 i = top; i < top + (u64)height; i++, next_line(&pen)) {
+            write_key_help(pen, &keys[i]);
+            pen.x += width;
+            if (is_split && middle + i < count)
+                write_key_help(pen, &keys[middle + i]);
+        }
+        if (!scroll_box(&top, show_and_read(screen), lines, height))
+            return;
+    }
+}
+
+size_t wrap_line(const struct screen *screen, const char *text, int width)
+{
+    size_t length = strcspn(text, "\n"), size = text_fitting(screen, text, length, MAX(width, 2));
+    if (size == length)
+        return length + (text[length] == '\n');
+    const char *space = memrchr(text, ' ', size);
+    return space && space > text + size / 2 ? (size_t)(space + 1 - text) : size;
+}
+
+void dialog_tell(struct backdrop backdrop, const char *title, const char *message)
+{
+    struct screen *screen = backdrop.screen;
+    for (u64 top = 0;;) {
+        int most = begin_dialog(backdrop, INT_MAX);
+        int width = MIN(text_width(screen, message, strlen(message)), WIDEST_MESSAGE);
+        width = MIN(width, screen->width - 4);
+        u64 count = 0, line = 0;
+        for (const char *at = message; *at; at += wrap_line(screen, at, width))
+            count++;
+        int height = (int)MIN(count, (u64)most);
+        top = MIN(top, count - (u64)height);
+        struct pen pen = draw_box(screen, title, width, height);
+        for (const char *at = message; line < top + (u64)height; line++) {
+            size_t size = wrap_line(screen, at, width);
+            if (line >= top) {
+                pen_write_as(&pen, look_of(screen, STYLE_PLAIN), at, size - (at[size - 1] == '\n'));
+                next_line(&pen);
+            }
+            at += size;
+        }
+        if (!scroll_box(&top, show_and_read(screen), count, height))
+            return;
+    }
+}
+
+// Returns whether the key changes the text.
+static bool edit(struct entry_field *field, int key)
+{
+    size_t length = strlen(field->text);
+    if (key == INPUT_BACKSPACE || key == INPUT_CONTROL('U') || key == INPUT_CONTROL('W')) {
+        while (length && (field->text[--length] & 0xc0) == 0x80)
+            continue;
+        field->text[key == INPUT_BACKSPACE ? length : 0] = '\0';
+        return true;
+    }
+    if (key < ' ' || key >= INPUT_UP || length + MB_LEN_MAX >= sizeof field->text)
+        return false;
+    size_t size = wcrtomb(field->text + length, key, &(mbstate_t){0});
+    field->text[length + (size <= MB_LEN_MAX ? size : 0)] = '\0';
+    return true;
+}
+
+static void draw_field(struct screen *screen, const char *question, const char *text)
+{
+    struct pen pen = pen_at(screen, screen->height - 1);
+    pen_format(&pen, STYLE_BADGE, " %s ", question);
+    pen_write(&pen, STYLE_BAR, " ");
+    pen.left = pen.x;
+    pen.x = MIN(pen.x, pen.right - 1 - text_width(screen, text, strlen(text)));
+    pen_write(&pen, STYLE_BAR_STRONG, text);
+    pen_write(&pen, STYLE_BAR, glyph(screen, "▏", "_"));
+    pen_pad(&pen, STYLE_BAR, pen.right);
+}
+
+bool dialog_ask(struct backdrop backdrop, const char *question, struct entry_field *field,
+                void (*changed)(void *pane))
+{
+    struct screen *screen = backdrop.screen;
+    for (bool is_stale = false;;) {
+        if (!screen_peek(screen)) {
+            if (is_stale && changed)
+                changed(backdrop.pane);
+            is_stale = false;
+            begin_dialog(backdrop, 0);
+            draw_field(screen, question, field->text);
+            screen_show(screen);
+        }
+        int key = screen_read(screen);
+        bool is_refused = key == INPUT_ESCAPE || key == INPUT_QUIT;
+        is_stale |= edit(field, is_refused ? INPUT_CONTROL('U') : key);
+        if (is_refused || key == INPUT_ENTER || (changed && key == INPUT_DOWN)) {
+            if (is_stale && changed)
+                changed(backdrop.pane);
+            return !is_refused;
+        }
+    }
+}

@@ -1,0 +1,28 @@
+// The children of a call tree's node, heaviest first, and how their frames are shown.
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "tui/pen.h"
+
+struct fork {
+    u64 number; // in the tree
+    struct call_node node;
+    size_t order_at, order_size; // of bytes that settle ties
+};
+
+typedef VEC(struct fork) fork_vec;
+
+// Appends those whose period is at least `least`.
+MUST_CHECK bool forks_append(fork_vec *forks, struct places *places, const struct call_tree *tree,
+                             const struct call_node *parent, u64 least);
+
+enum code_kind {
+    CODE_OF_USER,
+    CODE_OF_KERNEL,
+    CODE_INLINED,
+    CODE_GENERATED,
+    CODE_NAMELESS,
+};
+
+enum code_kind code_kind_of(const struct places *places, const struct place *place);
+enum style style_of_code(enum code_kind kind);

@@ -1,0 +1,24 @@
+tui_sources = files(
+  'actions.c',
+  'activity.c',
+  'annotate.c',
+  'browser.c',
+  'catalogues.c',
+  'code_view.c',
+  'curses_library.c',
+  'dialog.c',
+  'flame.c',
+  'forks.c',
+  'listing.c',
+  'outline.c',
+  'pen.c',
+  'samples.c',
+  'screen.c',
+  'shelf.c',
+  'signals.c',
+  'study.c',
+  'table_view.c',
+)
+
+# Only its header: the library is loaded when the browser opens.
+curses = dependency('ncursesw', include_type: 'system').partial_dependency(includes: true)

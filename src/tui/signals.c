@@ -1,0 +1,114 @@
+#include "tui/signals.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+static const int caught[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,   SIGUSR1, SIGUSR2, SIGALRM,
+                             SIGXCPU, SIGSEGV, SIGBUS,  SIGILL,    SIGFPE,  SIGABRT, SIGTRAP,
+                             SIGSYS,  SIGTSTP, SIGCONT, SIGVTALRM, SIGWINCH};
+
+static struct {
+    struct sigaction before[NSIG];
+    struct terminal_state shell, ours;
+    int drawing;
+    atomic_bool holds_terminal, is_disturbed, is_waiting, was_interrupted;
+} guard;
+
+static void enter_state(const struct terminal_state *state)
+{
+    tcsetattr(STDOUT_FILENO, TCSADRAIN, &state->modes);
+    write_fully(STDOUT_FILENO, state->sequence, strlen(state->sequence));
+}
+
+static void suspend(void)
+{
+    bool held = atomic_exchange(&guard.holds_terminal, false);
+    if (held)
+        enter_state(&guard.shell);
+    struct sigaction ours;
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &ours, NULL);
+    if (held) {
+        enter_state(&guard.ours); // in the background, this stops us again
+        guard.holds_terminal = true;
+    }
+}
+
+static void die(int number)
+{
+    if (atomic_exchange(&guard.holds_terminal, false)) {
+        close(guard.drawing); // another thread may be using it
+        enter_state(&guard.shell);
+    }
+    sigaction(number, &guard.before[number], NULL);
+    raise(number);
+}
+
+static void handle(int number)
+{
+    int error = errno;
+    if (number == SIGTSTP)
+        suspend();
+    else if (number == SIGCONT && guard.holds_terminal) // after SIGSTOP, which cannot be caught
+        enter_state(&guard.ours);
+    else if (number == SIGINT && guard.is_waiting)
+        guard.was_interrupted = true;
+    else if (number != SIGWINCH && number != SIGCONT)
+        die(number);
+    guard.is_disturbed = true;
+    errno = error;
+}
+
+void signals_catch(void)
+{
+    struct sigaction action = {.sa_handler = handle, .sa_flags = SA_RESTART | SA_NODEFER};
+    for (size_t i = 0; i < COUNT_OF(caught); i++) {
+        struct sigaction *before = &guard.before[caught[i]];
+        sigaction(caught[i], NULL, before);
+        if (before->sa_handler != SIG_IGN || caught[i] == SIGWINCH)
+            sigaction(caught[i], &action, NULL);
+    }
+}
+
+void signals_guard(const struct terminal_state *shell, const struct terminal_state *ours,
+                   int drawing)
+{
+    guard.shell = *shell;
+    guard.ours = *ours;
+    guard.drawing = drawing;
+    guard.was_interrupted = false;
+    guard.holds_terminal = true;
+}
+
+void signals_release(void)
+{
+    guard.holds_terminal = false;
+    for (size_t i = 0; i < COUNT_OF(caught); i++)
+        sigaction(caught[i], &guard.before[caught[i]], NULL);
+}
+
+bool signals_take_disturbance(void)
+{
+    return atomic_exchange(&guard.is_disturbed, false);
+}
+
+enum waking signals_wait_for(int descriptor)
+{
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &usual);
+    guard.is_waiting = true;
+    struct pollfd input = {.fd = descriptor, .events = POLLIN};
+    if (!guard.is_disturbed)
+        ppoll(&input, 1, NULL, &usual);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    guard.is_waiting = false;
+    if (guard.was_interrupted || input.revents & (POLLHUP | POLLERR | POLLNVAL))
+        return WOKEN_TO_QUIT;
+    return input.revents ? WOKEN_BY_INPUT : WOKEN_BY_SIGNAL;
+}

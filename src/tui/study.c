@@ -1,0 +1,311 @@
+#include "tui/study.h"
+
+#include "perfdata/feed.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+// These make more places of one function, so a profile has to have exactly those of its view.
+#define SPLITTING_DETAILS (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)
+#define STACKS_PER_UPDATE 4096
+
+void study_init(struct study *study, struct screen *screen, struct recording *recording,
+                const struct analysis_options *analysis)
+{
+    *study = (struct study){
+        .context = recording->context,
+        .screen = screen,
+        .recording = recording,
+        .analysis = *analysis,
+        .activity = {screen, PTHREAD_MUTEX_INITIALIZER},
+        .turning.chain = text_empty(recording->context),
+    };
+    study->analysis.progress = activity_update;
+    study->analysis.progress_argument = &study->activity;
+    study->analysis.search.debuginfod.progress = activity_download;
+    study->analysis.search.debuginfod.progress_argument = &study->activity;
+}
+
+static void drop_profile(struct study *study)
+{
+    annotator_destroy(study->annotator);
+    profile_destroy(study->profile);
+    study->annotator = NULL;
+    study->profile = NULL;
+}
+
+void study_free(struct study *study)
+{
+    rows_destroy(study->rows);
+    drop_profile(study);
+    vec_free(study->context, &study->zoomed_origins);
+    vec_free(study->context, &study->zoomed_totals);
+    vec_free(study->context, &study->turning.places);
+    text_free(&study->turning.chain);
+}
+
+bool study_can_reread(const struct study *study)
+{
+    return feed_is_file(study->recording->feed);
+}
+
+const char *origin_binary_name(const struct origin *origin)
+{
+    return origin->binary ? origin->binary->shown_name : "[unknown]";
+}
+
+bool study_zoom_has_origin(const struct study *study, const struct origin *origin)
+{
+    const struct zoom *zoom = &study->zoom;
+    return (!zoom->is_in_kernel || origin->level == 'k') &&
+           (!*zoom->binary || same_text(origin_binary_name(origin), zoom->binary));
+}
+
+static bool is_in_zoom(const struct study *study, const struct stack *stack)
+{
+    const struct zoom *zoom = &study->zoom;
+    const struct circumstances *circumstances = &stack->circumstances;
+    if ((zoom->task_detail == DETAIL_COMM && circumstances->comm != study->zoomed_comm) ||
+        (zoom->task_detail == DETAIL_THREAD && circumstances->thread->tid != zoom->task_id) ||
+        (zoom->task_detail == DETAIL_PROCESS && circumstances->thread->pid != zoom->task_id))
+        return false;
+    if (!zoom_is_on_code(zoom) || study->zoomed_origins.items[stack->ip.origin])
+        return true;
+    for (struct cursor chain = stack->chain; study->layout.sums_children && cursor_left(&chain);)
+        if (study->zoomed_origins.items[unpack_place(&chain).origin])
+            return true;
+    return false;
+}
+
+static bool repack_chain(struct study *study, struct stack *stack)
+{
+    __auto_type turning = &study->turning;
+    turning->places.count = turning->chain.length = 0;
+    while (cursor_left(&stack->chain))
+        if (!vec_push(study->context, &turning->places, unpack_place(&stack->chain)))
+            return false;
+    size_t count = turning->places.count;
+    u8 *start = (u8 *)text_reserve(&turning->chain, count * LARGEST_PACKED_PLACE), *end = start;
+    for (size_t i = 0; start && i < count; i++) {
+        struct place place = turning->places.items[turning->reverses ? count - 1 - i : i];
+        end = pack_place(
+            end, turning->strips ? &(struct place){place.origin, place.kind, place.value} : &place);
+    }
+    stack->chain = cursor_over(start, (size_t)(end - start), false);
+    return start;
+}
+
+static bool adapt_stack(void *argument, struct stack *stack)
+{
+    struct study *study = argument;
+    if (++study->stacks_passed % STACKS_PER_UPDATE == 0)
+        activity_update(&study->activity,
+                        study->stack_count ? study->stacks_passed % study->stack_count : 0,
+                        MAX(study->stack_count, 1U));
+    if (!is_in_zoom(study, stack))
+        return false;
+    if (!study->turning.is_on || !cursor_left(&stack->chain))
+        return true;
+    if ((study->turning.reverses || study->turning.strips) && !repack_chain(study, stack))
+        return false;
+    // Nameless code is known by its offset as an ip, but by its address in a chain.
+    bool starts_with_ip = study->collected.starts_with_callers == study->turning.reverses;
+    if (study->turning.starts_at_chain && !(starts_with_ip && stack->ip.kind == PLACE_ADDRESS)) {
+        struct cursor chain = stack->chain;
+        stack->ip = unpack_place(&chain);
+    }
+    return true;
+}
+
+bool study_gather(struct study *study, struct paths *paths, u64 least, enum direction direction,
+                  bool of_rows)
+{
+    activity_begin(&study->activity, false, "Following the call chains");
+    study->stacks_passed = 0;
+    study->turning.is_on = true;
+    study->turning.reverses = study->collected.starts_with_callers != (direction == TOWARD_CALLEES);
+    study->turning.starts_at_chain = of_rows && study->layout.sums_children;
+    study->turning.strips = !of_rows && study->collected.chain_details & SPLITTING_DETAILS;
+    bool is_fine = paths_gather(paths, least);
+    study->turning.is_on = false;
+    return is_fine;
+}
+
+// Asks for more than the view needs where that is cheap, and saves reading again.
+static void widen(const struct study *study, struct profile_options *wanted)
+{
+    wanted->details |= ANNOTATION_DETAILS | DETAIL_COMM | study->zoom.task_detail;
+    if (!study_can_reread(study))
+        wanted->details |= DETAIL_THREAD | DETAIL_PROCESS | DETAIL_CPU;
+    if (wanted->chain_details)
+        wanted->chain_details |= DETAIL_DSO | DETAIL_SYMBOL;
+}
+
+static bool has_collected(const struct study *study, const struct profile_options *wanted)
+{
+    const struct profile_options *have = &study->collected;
+    return study->profile && !(wanted->details & ~have->details) &&
+           !((wanted->details ^ have->details) & SPLITTING_DETAILS) &&
+           (!wanted->chain_details || have->chain_details) &&
+           !((wanted->chain_details ^ have->chain_details) & SPLITTING_DETAILS) &&
+           wanted->shows_paths == have->shows_paths;
+}
+
+// A failure is final, so the plan is tried in a context of its own.
+bool study_allows(const struct study *study, const struct report_options *options,
+                  struct text *reason)
+{
+    struct context trial;
+    context_init(&trial, &(struct context_options){.jobs = 1});
+    struct recording recording = *study->recording;
+    recording.context = &trial;
+    struct layout layout;
+    struct graph_options graph;
+    struct profile_options wanted;
+    if (report_plan(&recording, options, &layout, &graph, &wanted)) {
+        widen(study, &wanted);
+        if (!has_collected(study, &wanted) && !study_can_reread(study))
+            context_fail(&trial, FAILURE_USAGE,
+                         "That view needs a second reading, but %s is piped or compressed.",
+                         recording.name);
+    }
+    bool is_allowed = !context_failed(&trial);
+    text_add(reason, is_allowed ? "" : trial.message);
+    context_deinit(&trial);
+    return is_allowed;
+}
+
+static bool settle_zoom(struct study *study)
+{
+    struct profile *profile = study->profile;
+    const char *name = study->zoom.task_name;
+    study->zoomed_comm =
+        string_table_add(study->context, &profile->places.strings, name, strlen(name));
+    study->zoomed_origins.count = study->zoomed_totals.count = 0;
+    vec_for_each (origin, &profile->places.origins)
+        if (!vec_push(study->context, &study->zoomed_origins, study_zoom_has_origin(study, origin)))
+            return false;
+    bool is_zoomed = study->zoom.task_detail || zoom_is_on_code(&study->zoom);
+    vec_for_each (totals, &profile->totals)
+        if (!vec_push(study->context, &study->zoomed_totals,
+                      is_zoomed ? (struct sums){0} : totals->shown))
+            return false;
+    if (is_zoomed && !profile_rewind(profile))
+        return false;
+    for (struct stack stack; is_zoomed && profile_next(profile, &stack);) {
+        study->zoomed_totals.items[stack.circumstances.event].period += stack.period;
+        study->zoomed_totals.items[stack.circumstances.event].count += stack.count;
+    }
+    return !context_failed(study->context);
+}
+
+static bool sum_rows(struct study *study)
+{
+    struct rows_options summing = {
+        .grouping = study->options.grouping,
+        .orders_by_depth = study->layout.sums_children && study->graph.style != GRAPH_NONE,
+        .starts_with_callers = study->collected.starts_with_callers,
+    };
+    activity_begin(&study->activity, false, "Summing the rows");
+    study->stacks_passed = 0;
+    if (!settle_zoom(study))
+        return false;
+    study->stacks_passed = 0;
+    study->rows = rows_create(study->profile, study->recording, &study->layout, &summing);
+    study->stack_count = study->stacks_passed;
+    return study->rows;
+}
+
+bool study_set_view(struct study *study, const struct report_options *options)
+{
+    struct profile_options wanted;
+    rows_destroy(study->rows);
+    study->rows = NULL;
+    study->options = *options;
+    if (!report_plan(study->recording, options, &study->layout, &study->graph, &wanted))
+        return false;
+    widen(study, &wanted);
+    if (!has_collected(study, &wanted)) {
+        drop_profile(study);
+        activity_begin(&study->activity, true, "Reading %s", study->recording->name);
+        if (!(study->profile = profile_collect(study->recording, &study->analysis, &wanted)))
+            return false;
+        study->profile->lens = (struct stack_lens){adapt_stack, study};
+        study->collected = wanted;
+        study->stack_count = 0;
+    }
+    return sum_rows(study);
+}
+
+bool study_set_zoom(struct study *study, const struct zoom *zoom)
+{
+    rows_destroy(study->rows);
+    study->rows = NULL;
+    study->zoom = *zoom;
+    return sum_rows(study);
+}
+
+void study_step_table(struct study *study, bool goes_back)
+{
+    u32 count = (u32)study->rows->tables.count;
+    study->table = (study->table + (goes_back ? count - 1 : 1)) % count;
+}
+
+struct sums study_total(const struct study *study, size_t column)
+{
+    u32 event = study_table(study)->events.items[column]->index;
+    return study->options.is_relative ? study->zoomed_totals.items[event]
+                                      : study->profile->totals.items[event].all;
+}
+
+double study_share(const struct study *study, size_t column, u64 period)
+{
+    u64 total = study_total(study, column).period;
+    return total ? 100.0 * (double)period / (double)total : 0;
+}
+
+static void write_badge(struct pen *pen, enum style style, const char *text)
+{
+    pen_write(pen, STYLE_BAR, " ");
+    pen_format(pen, style, " %s ", text);
+}
+
+static void count_warning(void *count, const char *warning)
+{
+    (void)warning;
+    ++*(unsigned *)count;
+}
+
+void study_draw_title(const struct study *study, const char *badge)
+{
+    struct pen pen = draw_title(study->screen, badge);
+    const struct table *table = study_table(study);
+    const struct zoom *zoom = &study->zoom;
+    char text[sizeof zoom->task_name + 32];
+    unsigned warnings = 0;
+    context_each_warning(study->context, count_warning, &warnings);
+    snprintf(text, sizeof text, " w: %u warning%s ", warnings, warnings == 1 ? "" : "s");
+    if (warnings && pen_room(&pen) > 50)
+        pen_write_last(&pen, STYLE_ALERT, text);
+
+    u64 samples = 0;
+    vec_for_each (event, &table->events) {
+        pen_format(&pen, STYLE_BAR_STRONG, "%s%s", event == table->events.items ? "" : ", ",
+                   (*event)->name);
+        samples += study->zoomed_totals.items[(*event)->index].count;
+    }
+    if (study->rows->tables.count > 1)
+        pen_format(&pen, STYLE_BAR, " (%u of %zu)", study->table + 1, study->rows->tables.count);
+    pen_format(&pen, STYLE_BAR, "  %s sample%s ", with_commas(samples).text,
+               samples == 1 ? "" : "s");
+    snprintf(text, sizeof text, "%d:%s", zoom->task_id, zoom->task_name);
+    if (zoom->task_detail)
+        write_badge(&pen, STYLE_BADGE, zoom->task_detail == DETAIL_COMM ? zoom->task_name : text);
+    if (zoom_is_on_code(zoom))
+        write_badge(&pen, STYLE_BADGE, zoom->is_in_kernel ? "kernel" : zoom->binary);
+    if (study->options.is_relative)
+        pen_write(&pen, STYLE_BAR, " relative ");
+    snprintf(text, sizeof text, "  %s ", base_name(study->recording->name));
+    if (text_width(study->screen, text, strlen(text)) <= pen_room(&pen))
+        pen_write_last(&pen, STYLE_BAR, text);
+}

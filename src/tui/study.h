@@ -1,0 +1,96 @@
+// What every pane looks at: a recording's stacks, the part of them that is zoomed into, and the
+// event in hand. The recording is read again only for a view that needs more than was kept.
+#pragma once
+
+#include "analysis/annotation.h"
+#include "output/report.h"
+#include "tui/activity.h"
+#include "tui/dialog.h"
+
+// Held as text and task ids, which outlast a new reading.
+struct zoom {
+    unsigned task_detail; // 0, DETAIL_COMM, DETAIL_THREAD or DETAIL_PROCESS
+    s32 task_id;
+    char task_name[256];
+    char binary[256]; // "" for all
+    bool is_in_kernel;
+};
+
+enum direction {
+    TOWARD_CALLEES,
+    TOWARD_CALLERS,
+};
+
+struct study {
+    struct context *context;
+    struct screen *screen;
+    struct recording *recording;
+    struct analysis_options analysis;
+    struct activity activity;
+
+    struct report_options options; // of the view in hand
+    struct layout layout;
+    struct graph_options graph;
+    struct zoom zoom;
+    struct profile *profile;
+    struct rows *rows;
+    u32 table;
+    const struct annotation_options *annotating;
+    struct annotator *annotator; // made at the first need
+
+    // The rest is study.c's.
+    struct profile_options collected;
+    u32 zoomed_comm;
+    VEC(bool) zoomed_origins;
+    VEC(struct sums) zoomed_totals; // for each event
+    u64 stack_count, stacks_passed;
+    struct {
+        bool is_on, reverses, strips, starts_at_chain;
+        struct text chain;
+        VEC(struct place) places;
+    } turning;
+};
+
+// The others must outlive the study, which must stay in place.
+void study_init(struct study *study, struct screen *screen, struct recording *recording,
+                const struct analysis_options *analysis);
+void study_free(struct study *study);
+
+// Whether study_set_view() can be given the options. If not, the reason is appended.
+bool study_allows(const struct study *study, const struct report_options *options,
+                  struct text *reason);
+// Both make `rows` anew, ready to be read once.
+MUST_CHECK bool study_set_view(struct study *study, const struct report_options *options);
+MUST_CHECK bool study_set_zoom(struct study *study, const struct zoom *zoom);
+
+// A stream cannot be.
+bool study_can_reread(const struct study *study);
+
+static inline const struct table *study_table(const struct study *study)
+{
+    return &study->rows->tables.items[study->table];
+}
+
+// Moves to the next table, or the one before.
+void study_step_table(struct study *study, bool goes_back);
+
+// What percentages are of, for one of the table's events.
+struct sums study_total(const struct study *study, size_t column);
+double study_share(const struct study *study, size_t column, u64 period);
+
+static inline bool zoom_is_on_code(const struct zoom *zoom)
+{
+    return *zoom->binary || zoom->is_in_kernel;
+}
+
+const char *origin_binary_name(const struct origin *origin);
+bool study_zoom_has_origin(const struct study *study, const struct origin *origin);
+
+// As paths_gather(), with the chains running in the given direction. A row with children has paths
+// that start at its own frame, even in the samples that fell in it. Paths that are not `of_rows`
+// tell only functions apart.
+MUST_CHECK bool study_gather(struct study *study, struct paths *paths, u64 least,
+                             enum direction direction, bool of_rows);
+
+// Draws the top line: the event, its samples and the zooms.
+void study_draw_title(const struct study *study, const char *badge);
