@@ -23,6 +23,7 @@ struct search {
     bool has_link;          // .gnu_debuglink names the debug file, and gives its checksum
     u32 link_checksum;
     char link[256];
+    bool wants_only_code;
     struct search_result result;
 };
 
@@ -124,7 +125,7 @@ static struct elf *open_compressed(struct context *context, const char *path)
 static bool is_complete(const struct search *search)
 {
     const struct image_files *files = &search->result.files;
-    return files->code && files->symbols && files->debug;
+    return files->code && (search->wants_only_code || (files->symbols && files->debug));
 }
 
 // Adopts the file if it is the wanted one. Otherwise says what is wrong with it.
@@ -368,6 +369,25 @@ struct search_result search_files(struct locator *locator, const struct binary *
     try_far_places(&search);
     result->trouble.wanted = search.wanted;
     return *result;
+}
+
+struct build_id search_build_id(struct locator *locator, const struct binary *binary,
+                                struct trouble *trouble)
+{
+    const struct binary_identity *identity = &binary->identity;
+    struct search search = {locator, binary, identity->build_id, .wants_only_code = true};
+    bool is_a_path = *identity->path == '/';
+    if (is_a_path && identity->inode && (trouble->kind = settle_by_inode(&search)))
+        return (struct build_id){0};
+    SCOPED_TEXT path = text_empty(locator->context);
+    text_add(&path, identity->path);
+    search.result.trouble.kind = TROUBLE_NO_FILE;
+    if (is_a_path && !search.wanted.size)
+        try_recorded_path(&search, &path);
+    if (!search.result.files.code)
+        *trouble = search.result.trouble;
+    image_files_close(&search.result.files);
+    return search.wanted;
 }
 
 struct image_files search_by_build_id(struct locator *locator, const struct binary *binary)

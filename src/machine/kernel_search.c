@@ -19,7 +19,7 @@ enum verdict {
     VERDICT_DIFFERENT,
 };
 
-static struct build_id running_build_id(struct context *context)
+struct build_id running_kernel_build_id(struct context *context)
 {
     u8 notes[4 * KIB];
     int descriptor = file_open_descriptor(context, "/sys/kernel/notes", O_RDONLY);
@@ -32,7 +32,7 @@ static struct build_id running_build_id(struct context *context)
 
 static enum verdict compare_with_running(const struct locator *locator, struct build_id recorded)
 {
-    struct build_id running = recorded.size ? running_build_id(locator->context) : recorded;
+    struct build_id running = recorded.size ? running_kernel_build_id(locator->context) : recorded;
     if (running.size)
         return build_id_equal(&running, &recorded) ? VERDICT_SAME : VERDICT_DIFFERENT;
     struct utsname system;

@@ -308,6 +308,31 @@ static struct image *open_image(struct locator *locator, struct binary *binary)
     }
 }
 
+static struct build_id take_build_id(struct elf *elf)
+{
+    struct build_id build_id = elf ? elf->build_id : (struct build_id){0};
+    elf_close(elf);
+    return build_id;
+}
+
+struct build_id locator_build_id(struct locator *locator, const struct binary *binary,
+                                 struct trouble *trouble)
+{
+    const struct binary_identity *identity = &binary->identity;
+    if (identity->build_id.size && !identity->inode)
+        return identity->build_id;
+    if (identity->kind != BINARY_KERNEL && identity->kind != BINARY_VDSO)
+        return search_build_id(locator, binary, trouble);
+    trouble->kind = identity->kind == BINARY_VDSO ? TROUBLE_NO_VDSO : TROUBLE_OTHER_KERNEL;
+    if (identity->kind == BINARY_VDSO)
+        return take_build_id(search_own_vdso(locator, identity));
+    int error;
+    if (locator->options.vmlinux)
+        return take_build_id(elf_open(locator->context, locator->options.vmlinux, &error));
+    return locator_is_on_recorded_host(locator) ? running_kernel_build_id(locator->context)
+                                                : (struct build_id){0};
+}
+
 struct image *locator_image(struct locator *locator, struct binary *binary)
 {
     struct image *image = atomic_load_explicit(&binary->image, memory_order_acquire);

@@ -67,6 +67,14 @@ struct image *locator_image(struct locator *locator, struct binary *binary);
 // For a binary's end. Accepts null.
 void locator_release(struct locator *locator, struct image *image);
 
+// The build-id of the recorded binary, by the rules that choose its image, but from a file's
+// headers alone. If it is unknown, `trouble` is set to why, unless the file simply has none.
+struct build_id locator_build_id(struct locator *locator, const struct binary *binary,
+                                 struct trouble *trouble);
+
+// Unknown if the kernel does not say.
+struct build_id running_kernel_build_id(struct context *context);
+
 // Appends the path of the vmlinux that the kernel's names will come from, if there is one.
 void locator_find_vmlinux(struct locator *locator, const struct binary_identity *kernel,
                           struct text *path);

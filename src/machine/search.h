@@ -52,6 +52,9 @@ void locator_add_missing(struct locator *locator, const char *path, struct troub
 // For user code and modules. `own_code` may be null; if not, the result takes it over.
 struct search_result search_files(struct locator *locator, const struct binary *binary,
                                   struct elf *own_code);
+// As locator_build_id(), for the same.
+struct build_id search_build_id(struct locator *locator, const struct binary *binary,
+                                struct trouble *trouble);
 // Looks only where files are kept by build-id.
 struct image_files search_by_build_id(struct locator *locator, const struct binary *binary);
 
