@@ -22,3 +22,4 @@ sources += files(
   'raw_stacks.c',
   'rows.c',
 )
+subdir('inject')

@@ -2,6 +2,7 @@ sources += files(
   'arena.c',
   'budget.c',
   'cache.c',
+  'compress.c',
   'context.c',
   'decompress.c',
   'disk_map.c',

@@ -100,8 +100,8 @@ bool output_file_open(struct output_file *file, struct context *context, const c
                                  .target = text_empty(context),
                                  .temporary = text_empty(context)};
     struct stat existing;
-    if (stat(path, &existing) != 0) {
-        if (errno != ENOENT || !*path)
+    if (options->replaces_links || stat(path, &existing) != 0) {
+        if (!options->replaces_links && (errno != ENOENT || !*path))
             return fail(file, errno);
         text_add(&file->target, path);
         return create(file, options->mode ? options->mode : 0666);

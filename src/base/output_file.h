@@ -9,6 +9,7 @@
 
 struct output_file_options {
     bool keeps_existing;       // a file that is already there is an error, which names --force
+    bool replaces_links;       // whatever has the name is replaced, not followed or written to
     mode_t mode;               // for a new file, before the umask; 0 for 0666
     const char *const *inputs; // paths that it must not replace, ending with null; may be null
 };

@@ -12,6 +12,7 @@ const struct command *const commands[] = {
     &annotate_command,
     &diff_command,
     &export_command,
+    &inject_command,
     &doctor_command,
     &help_command,
     &version_command,

@@ -34,6 +34,7 @@ extern const struct command script_command;
 extern const struct command annotate_command;
 extern const struct command diff_command;
 extern const struct command export_command;
+extern const struct command inject_command;
 extern const struct command doctor_command;
 extern const struct command help_command;
 extern const struct command version_command;

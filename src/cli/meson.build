@@ -9,6 +9,7 @@ cli_sources = files(
   'export.c',
   'global_options.c',
   'help.c',
+  'inject.c',
   'messages.c',
   'options.c',
   'pager.c',

@@ -82,6 +82,32 @@ const struct perf_flag perf_annotate_flags[] = {
     {0},
 };
 
+const struct perf_flag perf_inject_flags[] = {
+    {"aslr"},
+    {"build-ids", 'b'},
+    {"buildid-all"},
+    {"convert-callchain"},
+    {"force", 'f'},
+    {"guest-data"},
+    {"guestmount"},
+    {"ignore-vmlinux"},
+    {"input", 'i'},
+    {"itrace"},
+    {"jit", 'j'},
+    {"kallsyms"},
+    {"known-build-ids"},
+    {"mmap2-buildid-all"},
+    {"mmap2-buildids", 'B'},
+    {"output", 'o'},
+    {"sched-stat", 's'},
+    {"strip"},
+    {"unwind-style"},
+    {"verbose", 'v'},
+    {"vm-time-correlation"},
+    {"vmlinux", 'k'},
+    {0},
+};
+
 const struct perf_flag perf_report_flags[] = {
     {"addr2line"},
     {"addr2line-style"},

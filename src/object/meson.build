@@ -8,6 +8,7 @@ sources += files(
   'got.c',
   'inflate.c',
   'jitdump/dump.c',
+  'jitdump/elf_file.c',
   'jitdump/lines.c',
   'jitdump/scan.c',
   'jitdump/timeline.c',

@@ -103,15 +103,17 @@ static bool add_id(struct context *context, struct event_list *list, struct even
             id_table_add(context, &list->by_id, hash_pair(id, 0), (u32)list->ids.count - 1));
 }
 
-struct event *event_list_add(struct context *context, struct event_list *list,
-                             const struct event_attr *attr, struct cursor ids)
+struct event *event_list_add(struct context *context, struct event_list *list, struct cursor attr,
+                             struct cursor ids)
 {
-    struct event *event = mem_alloc(context, sizeof *event);
+    struct event *event = mem_alloc(context, sizeof *event + cursor_left(&attr));
     if (!event || !vec_push(context, &list->all, event)) {
         mem_free(context, event);
         return NULL;
     }
-    event->attr = *attr;
+    event->attr = event_attr_parse(attr);
+    event->stored_attr_size = (u32)cursor_left(&attr);
+    event->stored_attr = memcpy(event + 1, attr.at, cursor_left(&attr));
     event->index = event->leader = (u32)list->all.count - 1;
     event->member_count = 1;
     lay_out_stamps(event);
@@ -119,7 +121,7 @@ struct event *event_list_add(struct context *context, struct event_list *list,
         if (!add_id(context, list, event, cursor_u64(&ids)))
             return NULL;
     SCOPED_TEXT name = text_empty(context);
-    event_append_default_name(attr, &name);
+    event_append_default_name(&event->attr, &name);
     return event_set_name(context, event, name.bytes, name.length) ? event : NULL;
 }
 

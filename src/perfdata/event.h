@@ -50,6 +50,8 @@ struct event {
     u32 leader;       // the index of its group's first event; its own if it is in no group
     u32 member_count; // in a leader, the group's size; otherwise 1
     char *group_name; // null for an unnamed group
+    u32 stored_attr_size;
+    const u8 *stored_attr; // as the recording has it, with the fields that we do not know
 };
 
 static inline bool event_samples(const struct event *event, u64 fields)
@@ -116,9 +118,9 @@ struct event_list {
     struct id_table by_id;
 };
 
-// `ids` covers the event's u64 ids. Null if the context failed.
-struct event *event_list_add(struct context *context, struct event_list *list,
-                             const struct event_attr *attr, struct cursor ids);
+// `attr` covers one attribute, and `ids` the event's u64 ids. Null if the context failed.
+struct event *event_list_add(struct context *context, struct event_list *list, struct cursor attr,
+                             struct cursor ids);
 void event_list_free(struct context *context, struct event_list *list);
 
 // Null for an unknown id.

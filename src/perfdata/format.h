@@ -4,6 +4,9 @@
 
 #include "base/basics.h"
 
+#define PIPE_HEADER_SIZE 16
+#define FILE_HEADER_SIZE 104
+#define SPAN_SIZE 16 // an offset in the file, and a size
 #define RECORD_HEADER_SIZE 8
 
 enum record_type {
@@ -33,6 +36,7 @@ enum record_type {
     RECORD_BUILD_ID = 67,
     RECORD_FINISHED_ROUND = 68,
     RECORD_ID_INDEX = 69,
+    RECORD_AUXTRACE_INFO = 70,
     RECORD_AUXTRACE = 71,
     RECORD_EVENT_UPDATE = 78,
     RECORD_TIME_CONV = 79,
@@ -175,6 +179,7 @@ enum feature {
     FEATURE_DIR_FORMAT = 24,
     FEATURE_BPF_PROGRAMS = 25,
     FEATURE_BPF_TYPES = 26,
+    FEATURE_COMPRESSED = 27,
     FEATURE_CPU_PMU_CAPS = 28,
     FEATURE_CLOCK_DATA = 29,
     FEATURE_PMU_CAPS = 31,

@@ -1,4 +1,5 @@
 sources += files(
+  'compose.c',
   'data_source.c',
   'event.c',
   'event_name.c',
@@ -14,4 +15,5 @@ sources += files(
   'tracepoint_format.c',
   'tracepoint_guard.c',
   'tracing_data.c',
+  'writer.c',
 )

@@ -32,6 +32,7 @@ struct reader {
     struct scanner *scanner;
     bool is_ordered;
     struct record record;
+    struct region payload;
 
     struct run growing; // the run being scanned, if it has a lane
     u64 growing_time;   // of its last record
@@ -230,7 +231,7 @@ static const struct record *release_next(struct reader *reader)
 
 static const struct record *scan_on(struct reader *reader)
 {
-    struct scanned scanned;
+    struct scanned scanned = {0};
     while (!(reader->has_ended = !scanner_next(reader->scanner, &scanned))) {
         u64 time = reader->is_ordered ? record_time(&scanned.record) : 0;
         if (LIKELY(is_sortable_time(time))) {
@@ -241,8 +242,11 @@ static const struct record *scan_on(struct reader *reader)
         } else if (!scanned.vendor_feature) {
             // The scanner keeps its own copy of this record, so a stream with no markers and
             // nothing to sort need not pile up.
-            if (!reader->heap.count && !reader->growing.lane)
+            if (!reader->heap.count && !reader->growing.lane) {
+                lane_keep_from(scanned.lane, scanned.offset); // for the payload
                 scanner_discard(reader->scanner);
+            }
+            reader->payload = scanned.payload;
             reader->record = scanned.record;
             return &reader->record;
         }
@@ -260,6 +264,11 @@ const struct record *reader_next(struct reader *reader)
     if (LIKELY(reader->is_releasing))
         return release_next(reader);
     return reader->has_ended ? NULL : scan_on(reader);
+}
+
+struct region reader_payload(const struct reader *reader)
+{
+    return reader->payload;
 }
 
 bool reader_would_wait(const struct reader *reader)

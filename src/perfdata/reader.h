@@ -18,6 +18,9 @@ void reader_destroy(struct reader *reader);
 // marker comes after the records that it releases.
 const struct record *reader_next(struct reader *reader);
 
+// What follows that record, if it is TRACING_DATA or AUXTRACE.
+struct region reader_payload(const struct reader *reader);
+
 // Whether the next record has yet to be written by the other end of a pipe.
 bool reader_would_wait(const struct reader *reader);
 

@@ -15,10 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PIPE_HEADER_SIZE 16
 #define OLD_HEADER_SIZE 72 // before the feature bitmap
-#define FILE_HEADER_SIZE 104
-#define SPAN_SIZE 16
 #define LARGEST_ATTR_ENTRY 4096
 #define EVENT_TYPE_SIZE 72
 #define MOST_PARTS 16384 // there is one for each CPU
@@ -50,13 +47,17 @@ static bool read_events(struct recording *recording, struct window *window, stru
         return refuse(recording, "the file is cut short before its events are described");
     for (u64 i = 0; i < table.size / entry_size; i++) {
         struct cursor entry = window_at(window, table.offset + i * entry_size, entry_size);
-        struct event_attr attr = event_attr_parse(cursor_take(&entry, entry_size - SPAN_SIZE));
+        struct cursor stored = cursor_take(&entry, entry_size - SPAN_SIZE);
+        u8 attr[LARGEST_ATTR_ENTRY] = {0}; // the window moves on to the ids
+        if (!stored.overrun)
+            memcpy(attr, stored.at, cursor_left(&stored));
         struct span ids = read_span(&entry);
         id_bytes = add_saturating(id_bytes, ids.size);
         if (ids.size && (!range_fits(ids.offset, ids.size, file_size) || id_bytes > file_size))
             return refuse(recording, "the header is damaged: event ids lie outside the file");
         struct cursor id_list = window_at(window, ids.offset, ids.size);
-        if (!event_list_add(recording->context, &recording->events, &attr,
+        if (!event_list_add(recording->context, &recording->events,
+                            cursor_over(attr, entry_size - SPAN_SIZE, recording->swap),
                             cursor_take(&id_list, ids.size)))
             return false;
     }

@@ -24,8 +24,7 @@ bool stream_header_add_event(struct recording *recording, const struct record *r
     if (body.overrun)
         return context_fail(recording->context, FAILURE_INPUT,
                             "%s: the description of an event is damaged", recording->name);
-    struct event_attr attr = event_attr_parse(bytes);
-    return event_list_add(recording->context, &recording->events, &attr, body);
+    return event_list_add(recording->context, &recording->events, bytes, body);
 }
 
 // The stream is discarded as it is read, so a feature's body is copied.

@@ -1,0 +1,261 @@
+#include "analysis/inject/hits.h"
+
+#include "base/context.h"
+#include "perfdata/features.h"
+#include "resolve/frames.h"
+
+#define SEEN_COUNT 4096
+#define SEEN_SHIFT 16 // addresses that differ only below this bit share a slot
+#define DEEPEST_STACK 16384
+
+// A map that has been visited, for the address space that has this tag.
+struct seen_map {
+    u64 start, size, tag;
+};
+
+struct hit_finder {
+    struct context *context;
+    struct machine *machine;
+    struct hit_options options;
+    struct walker walker;
+    frame_vec frames;
+
+    // Tags are never used twice, so forgetting is a matter of taking new ones.
+    u64 last_tag, oldest_valid_tag, kernel_tag;
+    const struct record *record; // in hand, as are the next two
+    struct thread *thread;       // null after a change
+    u64 user_tag;
+    struct task_view view;
+    struct seen_map seen[SEEN_COUNT];
+};
+
+struct hit_finder *hit_finder_create(struct recording *recording, struct machine *machine,
+                                     struct hit_options options)
+{
+    struct hit_finder *finder = mem_alloc(recording->context, sizeof *finder);
+    if (!finder)
+        return NULL;
+    finder->context = recording->context;
+    finder->machine = machine;
+    finder->options = options;
+    finder->walker = (struct walker){.context = recording->context,
+                                     .locator = machine->locator,
+                                     .options.max_stack = DEEPEST_STACK,
+                                     .machine = features_machine(recording),
+                                     .view = &finder->view};
+    hit_finder_forget(finder);
+    return finder;
+}
+
+void hit_finder_destroy(struct hit_finder *finder)
+{
+    if (!finder)
+        return;
+    walker_free(&finder->walker);
+    vec_free(finder->context, &finder->frames);
+    mem_free(finder->context, finder);
+}
+
+static void forget_user_maps(struct hit_finder *finder)
+{
+    finder->oldest_valid_tag = finder->user_tag = ++finder->last_tag;
+    finder->thread = NULL;
+}
+
+void hit_finder_forget(struct hit_finder *finder)
+{
+    finder->kernel_tag = ++finder->last_tag;
+    finder->oldest_valid_tag = finder->user_tag = ++finder->last_tag;
+}
+
+// The threads of a process share its leader's tag.
+static ALWAYS_INLINE bool enter_thread(struct hit_finder *finder, struct stamp stamp)
+{
+    struct thread *thread = finder->thread;
+    if (LIKELY(thread && thread->tid == stamp.tid && thread->pid == stamp.pid))
+        return true;
+    thread = finder->thread = thread_set_get(&finder->machine->threads, stamp.pid, stamp.tid);
+    if (!thread)
+        return false;
+    struct thread *owner = thread->process->leader ? thread->process->leader : thread;
+    if (owner->user_tag < finder->oldest_valid_tag)
+        owner->user_tag = ++finder->last_tag;
+    finder->user_tag = owner->user_tag;
+    return true;
+}
+
+static void prepare_walker(struct hit_finder *finder)
+{
+    const struct process *process = finder->thread->process;
+    finder->view = (struct task_view){.maps = process->maps,
+                                      .maps_before_exec = process->maps_before_exec,
+                                      .kernel_maps = finder->machine->kernel_maps,
+                                      .jit = process->jit,
+                                      .pid = finder->thread->pid,
+                                      .tid = finder->thread->tid};
+    finder->walker.sample_number = finder->machine->sample_count;
+    finder->walker.time = record_time(finder->record);
+    walker_forget_maps(&finder->walker);
+}
+
+static void place_in_dump(struct hit_finder *finder, struct hit *hit)
+{
+    prepare_walker(finder);
+    struct frame frame = walker_frame(&finder->walker, hit->address, MODE_USER, false);
+    const struct jit_runtime *runtimes[] = {finder->view.jit.own, finder->view.jit.inherited};
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        if (runtimes[i] && runtimes[i]->code == frame.binary)
+            hit->runtime = runtimes[i];
+    hit->offset_in_dump = frame.offset;
+}
+
+static bool visit_unseen(struct hit_finder *finder, u64 address, bool is_kernel,
+                         struct seen_map *seen)
+{
+    const struct process *process = finder->thread->process;
+    struct hit hit = {
+        .cause = finder->record,
+        .thread = is_kernel ? NULL : finder->thread,
+        .map = maps_find(is_kernel ? finder->machine->kernel_maps : process->maps, address),
+        .address = address,
+    };
+    if (!hit.map && !is_kernel) {
+        hit.map = maps_find(process->maps_before_exec, address);
+        hit.is_before_exec = true;
+    }
+    if (!hit.map || (hit.is_before_exec && !hit.map->is_executable))
+        return false;
+    hit.binary = binary_as_of(hit.map->binary, finder->machine->sample_count);
+    if (hit.map->may_be_generated && finder->options.follows_jitdumps && !hit.is_before_exec)
+        place_in_dump(finder, &hit);
+    else if (!hit.is_before_exec)
+        *seen = (struct seen_map){hit.map->start, hit.map->end - hit.map->start,
+                                  is_kernel ? finder->kernel_tag : finder->user_tag};
+    finder->options.visit(finder->options.argument, &hit);
+    return true;
+}
+
+// Returns whether the address is mapped.
+static ALWAYS_INLINE bool touch(struct hit_finder *finder, u64 address, bool is_kernel)
+{
+    u64 tag = is_kernel ? finder->kernel_tag : finder->user_tag;
+    struct seen_map *seen = &finder->seen[((address >> SEEN_SHIFT) + 61 * tag) % SEEN_COUNT];
+    return LIKELY(seen->tag == tag && address - seen->start < seen->size) ||
+           visit_unseen(finder, address, is_kernel, seen);
+}
+
+static void touch_either(struct hit_finder *finder, u64 address)
+{
+    if (!touch(finder, address, false))
+        touch(finder, address, true);
+}
+
+// A return address may lie just past the generated function that made the call.
+static ALWAYS_INLINE void touch_chain(struct hit_finder *finder, struct cursor chain)
+{
+    u64 context = CHAIN_USER, step_back = 0;
+    while (cursor_left(&chain)) {
+        u64 entry = cursor_u64(&chain);
+        if (UNLIKELY(entry >= CHAIN_FIRST_MARKER)) {
+            context = entry;
+            step_back = 0;
+        } else if (context == CHAIN_USER) {
+            touch(finder, entry - step_back, false);
+            step_back = finder->options.follows_jitdumps;
+        } else if (context == CHAIN_KERNEL) {
+            touch(finder, entry, true);
+        }
+    }
+}
+
+static bool touch_extras(struct hit_finder *finder, const struct sample *sample)
+{
+    struct sample_extras extras;
+    if (!sample_parse_extras(sample, &extras))
+        return false;
+    while (cursor_left(&extras.branches)) {
+        struct cursor entry = cursor_take(&extras.branches, BRANCH_ENTRY_SIZE);
+        touch_either(finder, cursor_u64(&entry));
+        touch_either(finder, cursor_u64(&entry));
+    }
+    if (!extras.user_registers.abi)
+        return true;
+    prepare_walker(finder);
+    finder->frames.count = 0;
+    if (!walker_add_chain(&finder->walker, sample, (struct cursor){0}, &finder->frames))
+        return false;
+    vec_for_each (frame, &finder->frames)
+        if (frame->mode == MODE_USER)
+            touch(finder, frame->address - frame->is_return, false);
+    if (finder->machine->sample_count % 64 == 0)
+        cache_age(finder->context);
+    return true;
+}
+
+static ALWAYS_INLINE bool take_sample(struct hit_finder *finder, const struct record *record)
+{
+    struct sample sample;
+    enum cpu_mode mode = record_mode(record);
+    if (UNLIKELY(!record->event || mode == MODE_GUEST_KERNEL || mode == MODE_GUEST_USER))
+        return true;
+    if (!sample_parse(record, &sample) || !enter_thread(finder, sample.stamp))
+        return false;
+    if (mode == MODE_USER || mode == MODE_KERNEL)
+        touch(finder, sample.ip, mode == MODE_KERNEL);
+    touch_chain(finder, sample.callchain);
+    if (UNLIKELY(sample.address))
+        touch_either(finder, sample.address);
+    bool is_whole = LIKELY(!event_samples(record->event, SAMPLE_BRANCH_STACK | SAMPLE_REGS_USER)) ||
+                    touch_extras(finder, &sample);
+    finder->machine->sample_count++;
+    struct process *process = finder->thread->process;
+    if (UNLIKELY(process->maps_before_exec) && mode == MODE_USER) {
+        maps_release(&finder->machine->pool, process->maps_before_exec);
+        process->maps_before_exec = NULL;
+    }
+    return is_whole;
+}
+
+static bool take_deferred_chain(struct hit_finder *finder, const struct record *record)
+{
+    struct cursor body = cursor_ahead(record_body(record), sizeof(u64)); // the cookie
+    u64 count = cursor_u64(&body);
+    struct cursor chain = cursor_take_array(&body, count, sizeof(u64));
+    if (body.overrun || !enter_thread(finder, record_stamp(record)))
+        return false;
+    touch_chain(finder, chain);
+    return true;
+}
+
+bool hit_finder_take(struct hit_finder *finder, const struct record *record)
+{
+    finder->record = record;
+    if (LIKELY(record->type == RECORD_SAMPLE))
+        return take_sample(finder, record);
+    switch (record->type) {
+    case RECORD_CALLCHAIN_DEFERRED:
+        return take_deferred_chain(finder, record);
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
+    case RECORD_FINISHED_ROUND:
+        return true; // frequent, and they change nothing
+    default:
+        if (record_mode(record) == MODE_KERNEL || record->type == RECORD_KSYMBOL)
+            hit_finder_forget(finder);
+        forget_user_maps(finder);
+        return machine_apply(finder->machine, record);
+    }
+}
+
+bool record_hides_hits(const struct record *record)
+{
+    return record->type == RECORD_AUXTRACE_INFO;
+}
+
+bool recording_hides_hits(const struct recording *recording)
+{
+    vec_for_each (event, &recording->events.all)
+        if (event_samples(*event, SAMPLE_RAW) && starts_with((*event)->name, "offcpu-time"))
+            return true; // its call chains are in its raw data
+    return false;
+}

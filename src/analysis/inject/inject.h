@@ -1,0 +1,25 @@
+// Copies a recording, and can add what another machine or another tool needs to name its code.
+// It finds which mapping each address falls in, and reads no symbols.
+#pragma once
+
+#include "perfdata/writer.h"
+#include "resolve/pipeline.h"
+
+// Which binaries get their build-ids written, and where.
+enum stamping {
+    STAMP_NOTHING,
+    STAMP_LIST_HIT, // in the recording's list
+    STAMP_LIST_ALL,
+    STAMP_MAPS_HIT, // in map records, each written just before the first sample that needs it
+    STAMP_MAPS_ALL,
+};
+
+struct inject_options {
+    struct writer_options form;
+    enum stamping stamping;
+    bool writes_generated_code; // as an ELF file for each function of a jitdump that is hit
+};
+
+// Of `analysis`, only the search options and the progress count.
+MUST_CHECK bool inject(struct recording *recording, const struct analysis_options *analysis,
+                       const struct inject_options *options, struct output *output);

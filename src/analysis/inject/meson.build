@@ -1,0 +1,8 @@
+sources += files(
+  'generated_code.c',
+  'hits.c',
+  'id_list.c',
+  'identify.c',
+  'inject.c',
+  'rewrite.c',
+)

@@ -1,0 +1,435 @@
+// Two sets of tasks are followed: the machine's, and those that a reader of the output will have.
+// A map is written whenever a hit finds that the reader lacks it. The reader's processes fork and
+// exec as the real ones do, so a child needs no map that its parent was given.
+#include "analysis/inject/rewrite.h"
+
+#include "analysis/inject/generated_code.h"
+#include "analysis/inject/hits.h"
+#include "analysis/inject/id_list.h"
+#include "analysis/inject/identify.h"
+#include "base/context.h"
+#include "perfdata/compose.h"
+#include "perfdata/features.h"
+#include "perfdata/reader.h"
+
+#include <inttypes.h>
+
+#define VERDICT_COUNT 1024
+#define RECORDS_BETWEEN_REPORTS 4096
+#define MAPPING_PRIVATE 2
+
+struct verdict {
+    u32 serial; // the binary's
+    struct build_id build_id;
+    bool is_listed; // the list says all that a reader needs of it
+};
+
+struct rewrite {
+    struct context *context;
+    struct recording *recording;
+    struct writer *writer;
+    struct inject_options options;
+    struct machine *machine;
+    struct hit_finder *finder;
+    struct identifier identifier;
+    struct id_list list;
+    struct generated_files generated;
+    struct thread_set told; // the reader's tasks
+    struct text composed, path;
+    bool has_stack_dumps, has_data_addresses;
+
+    // A reader has acted on the records up to `released`, so none may be dated before that.
+    u64 newest, newest_before_marker, released;
+    u64 malformed;
+    struct verdict verdicts[VERDICT_COUNT]; // a cache
+};
+
+static struct encoder composer(struct rewrite *rewrite)
+{
+    return (struct encoder){&rewrite->composed, rewrite->recording->swap};
+}
+
+static bool stamps_maps(const struct rewrite *rewrite)
+{
+    return rewrite->options.stamping >= STAMP_MAPS_HIT;
+}
+
+// A stream whose maps are stamped needs a list only for modules, which are mapped before any hit.
+static bool list_binary(struct rewrite *rewrite, const struct binary *binary, struct build_id id)
+{
+    const struct binary_identity *identity = &binary->identity;
+    bool is_kernel = binary_is_kernel_code(binary);
+    if (is_kernel && identity->is_build_id_listed) // the entry has been inherited
+        return true;
+    if (rewrite->list.is_pipe && stamps_maps(rewrite) && identity->kind != BINARY_MODULE)
+        return false;
+    return id_list_claim(&rewrite->list, identity->path, id, is_kernel);
+}
+
+static struct verdict judge(struct rewrite *rewrite, const struct binary *binary, bool is_code)
+{
+    struct verdict *verdict = &rewrite->verdicts[binary->serial % VERDICT_COUNT];
+    if (verdict->serial == binary->serial)
+        return *verdict;
+    struct verdict found = {.serial = binary->serial, .is_listed = true};
+    bool has_own_id = binary->identity.build_id.size && !binary->identity.is_build_id_listed;
+    if (!rewrite->options.stamping) {
+        found.build_id = has_own_id ? binary->identity.build_id : found.build_id;
+    } else if (binary_may_have_build_id(binary)) {
+        found.build_id = identifier_find(&rewrite->identifier, binary, is_code);
+        if (!found.build_id.size && !is_code) // it may yet deserve a warning
+            return found;
+        found.is_listed =
+            list_binary(rewrite, binary, found.build_id) || has_own_id || !found.build_id.size;
+    }
+    return *verdict = found;
+}
+
+static struct process *told_process(struct rewrite *rewrite, s32 pid, s32 tid)
+{
+    struct thread *thread = thread_set_get(&rewrite->told, pid, tid);
+    return thread ? thread->process : NULL;
+}
+
+static bool is_told(const struct maps *told, u64 address, const struct map *map)
+{
+    const struct map *known = maps_find(told, address);
+    return known && known->binary == map->binary && known->bias == map->bias &&
+           known->is_executable == map->is_executable;
+}
+
+static struct mmap_record record_of(const struct hit *hit, const struct map *map, const char *path,
+                                    struct build_id build_id)
+{
+    return (struct mmap_record){
+        .pid = hit->thread->pid,
+        .tid = hit->thread->tid,
+        .start = map->start,
+        .length = map->end - map->start,
+        .offset = map->start + map->bias,
+        .build_id = build_id,
+        .protection =
+            PROTECTION_READ | (map->is_executable ? PROTECTION_EXECUTE : PROTECTION_WRITE),
+        .flags = MAPPING_PRIVATE,
+        .path = {path, strlen(path)},
+    };
+}
+
+// `time` is 0 for that of the hit.
+static void tell(struct rewrite *rewrite, const struct hit *hit, const struct mmap_record *mmap,
+                 u64 time, struct maps **told, struct map map)
+{
+    compose_mmap(composer(rewrite), mmap, MODE_USER, hit->cause, time);
+    if (writer_add(rewrite->writer, &rewrite->composed))
+        (void)!maps_insert(&rewrite->machine->pool, told, map);
+}
+
+static void tell_map(struct rewrite *rewrite, const struct hit *hit, const struct map *map,
+                     u64 time, struct maps **told)
+{
+    const struct binary *binary = binary_as_of(map->binary, rewrite->machine->sample_count);
+    const struct binary_identity *identity = &binary->identity;
+    struct mmap_record mmap =
+        record_of(hit, map, identity->kind == BINARY_JIT ? "//anon" : identity->path,
+                  judge(rewrite, binary, map->is_executable).build_id);
+    mmap.major = (u32)(identity->device >> 32);
+    mmap.minor = (u32)identity->device;
+    mmap.inode = identity->inode;
+    mmap.generation = identity->generation;
+    if (identity->kind == BINARY_JIT) // that process's perf map describes it
+        mmap.offset = mmap.start;
+    else if (identity->kind == BINARY_ANONYMOUS && !mapping_is_anonymous(&mmap, identity->path))
+        mmap.flags |= MAPPING_HUGE_PAGES;
+    tell(rewrite, hit, &mmap, time, told, *map);
+}
+
+// perf's unwinders find where a binary is loaded from its other maps.
+static void tell_siblings(struct rewrite *rewrite, const struct hit *hit, const struct maps *maps,
+                          u64 time, struct maps **told)
+{
+    for (; maps; maps = maps->above) {
+        tell_siblings(rewrite, hit, maps->below, time, told);
+        if (maps->map.binary == hit->map->binary && !is_told(*told, maps->map.start, &maps->map))
+            tell_map(rewrite, hit, &maps->map, time, told);
+    }
+}
+
+static void tell_hit_map(struct rewrite *rewrite, const struct hit *hit, struct process *reader)
+{
+    const struct process *process = hit->thread->process;
+    if (is_told(reader->maps, hit->address, hit->map) ||
+        (hit->is_before_exec && is_told(reader->maps_before_exec, hit->address, hit->map)))
+        return;
+    // A map of the replaced program is dated before the exec, if it is not too late for that.
+    bool is_backdated = hit->is_before_exec && process->started_at > rewrite->released + 1 &&
+                        hit->cause->event->in_trailer.time;
+    u64 time = is_backdated ? process->started_at - 1 : 0;
+    struct maps **told = is_backdated ? &reader->maps_before_exec : &reader->maps;
+    if (rewrite->has_stack_dumps && hit->binary->identity.kind == BINARY_FILE)
+        tell_siblings(rewrite, hit, hit->is_before_exec ? process->maps_before_exec : process->maps,
+                      time, told);
+    if (!is_told(*told, hit->address, hit->map))
+        tell_map(rewrite, hit, hit->map, time, told);
+    if (hit->is_before_exec && !is_backdated) // it may have covered the new program's maps
+        hit_finder_forget(rewrite->finder);
+}
+
+static void tell_function(struct rewrite *rewrite, const struct hit *hit, struct process *reader)
+{
+    struct map map = {.bias = hit->offset_in_dump - hit->address,
+                      .binary = hit->runtime->code,
+                      .is_executable = true};
+    struct jitdump_function function;
+    struct build_id build_id;
+    rewrite->path.length = 0;
+    if (is_told(reader->maps, hit->address, &map) ||
+        !jitdump_find_function(hit->runtime->dump, hit->offset_in_dump, &function) ||
+        !generated_files_get(&rewrite->generated, hit->runtime, &function, &rewrite->path,
+                             &build_id))
+        return;
+    map.start = function.offset - map.bias;
+    map.end = map.start + function.size;
+    const char *path = text_string(&rewrite->path);
+    if (!rewrite->list.is_pipe)
+        id_list_claim(&rewrite->list, path, build_id, false);
+    struct mmap_record mmap = record_of(hit, &map, path, build_id);
+    mmap.offset = JITDUMP_ELF_CODE_OFFSET;
+    tell(rewrite, hit, &mmap, 0, &reader->maps, map);
+}
+
+// Where the dump no longer has the function that the reader was told of, the address goes back to
+// the map that it lies in.
+static void retract_function(struct rewrite *rewrite, const struct hit *hit, struct process *reader)
+{
+    const struct map *told = maps_find(reader->maps, hit->address);
+    if (!told || told->binary->identity.kind != BINARY_JIT ||
+        told->binary->identity.jit.role != JIT_DUMP)
+        return;
+    struct map map = *hit->map;
+    map.start = MAX(map.start, told->start);
+    map.end = MIN(map.end, told->end);
+    tell_map(rewrite, hit, &map, 0, &reader->maps);
+}
+
+static void take_hit(void *argument, const struct hit *hit)
+{
+    struct rewrite *rewrite = argument;
+    bool is_generated = hit->map->may_be_generated;
+    bool is_listed = hit->runtime || judge(rewrite, hit->binary, hit->map->is_executable).is_listed;
+    // Maps of generated code, and of data whose addresses are sampled, stay where they were.
+    bool is_in_place = rewrite->options.stamping != STAMP_MAPS_HIT
+                           ? is_listed || rewrite->options.stamping != STAMP_LIST_HIT
+                           : !hit->map->is_executable && rewrite->has_data_addresses;
+    struct process *reader = hit->thread && (is_generated || !is_in_place)
+                                 ? told_process(rewrite, hit->thread->pid, hit->thread->tid)
+                                 : NULL;
+    if (!reader)
+        return;
+    if (hit->runtime)
+        tell_function(rewrite, hit, reader);
+    else if (is_generated)
+        retract_function(rewrite, hit, reader);
+    else
+        tell_hit_map(rewrite, hit, reader);
+}
+
+static bool copy(struct rewrite *rewrite, const struct record *record)
+{
+    return writer_copy(rewrite->writer, record, (struct region){0});
+}
+
+// The map that the record has just made, if it is of a binary by the record's own name.
+static const struct map *map_made_by(struct rewrite *rewrite, const struct mmap_record *mmap,
+                                     bool is_kernel)
+{
+    struct thread *thread =
+        is_kernel ? NULL : thread_set_get(&rewrite->machine->threads, mmap->pid, mmap->tid);
+    const struct map *map =
+        maps_find(thread ? thread->process->maps : rewrite->machine->kernel_maps, mmap->start);
+    return map && starts_with(text_string(&rewrite->path), map->binary->identity.path) ? map : NULL;
+}
+
+static bool stamp_in_place(struct rewrite *rewrite, const struct record *record,
+                           struct mmap_record *mmap)
+{
+    const struct map *map = map_made_by(rewrite, mmap, record_mode(record) == MODE_KERNEL);
+    if (!map)
+        return copy(rewrite, record);
+    struct verdict verdict = judge(rewrite, map->binary, map->is_executable);
+    if (mmap->build_id.size || !verdict.build_id.size ||
+        (verdict.is_listed && !stamps_maps(rewrite)))
+        return copy(rewrite, record);
+    mmap->build_id = verdict.build_id;
+    if (record->type == RECORD_MMAP) {
+        mmap->protection |= PROTECTION_READ;
+        mmap->flags = MAPPING_PRIVATE;
+    }
+    return compose_mmap(composer(rewrite), mmap, record_mode(record), record, 0)
+               ? writer_add(rewrite->writer, &rewrite->composed)
+               : copy(rewrite, record);
+}
+
+// Generated code goes by the process that mapped it, which a later hit would not show. Sampled data
+// goes by details of its map that the machine does not keep.
+static bool may_wait_for_hit(const struct rewrite *rewrite, const struct mmap_record *mmap,
+                             const char *path)
+{
+    if (!(mmap->protection & PROTECTION_EXECUTE))
+        return !rewrite->has_data_addresses;
+    return !mapping_is_anonymous(mmap, path) && !jit_may_use_name(path) &&
+           !path_is_of_jitdump(path);
+}
+
+static bool take_map(struct rewrite *rewrite, const struct record *record)
+{
+    struct mmap_record mmap;
+    enum cpu_mode mode = record_mode(record);
+    if (!mmap_record_parse(record, &mmap) || mode == MODE_GUEST_KERNEL || mode == MODE_GUEST_USER)
+        return copy(rewrite, record);
+    rewrite->path.length = 0;
+    text_append(&rewrite->path, mmap.path.bytes, mmap.path.length);
+    const char *path = text_string(&rewrite->path);
+    enum stamping stamping = rewrite->options.stamping;
+    bool stamps_all = stamping == STAMP_LIST_ALL || stamping == STAMP_MAPS_ALL;
+    if (mode == MODE_KERNEL)
+        return stamps_all || (stamping && starts_with(path, "[kernel.kallsyms"))
+                   ? stamp_in_place(rewrite, record, &mmap)
+                   : copy(rewrite, record);
+    if ((stamping == STAMP_MAPS_HIT && may_wait_for_hit(rewrite, &mmap, path)) ||
+        (rewrite->options.writes_generated_code && path_is_of_jitdump(path)))
+        return true;
+    struct process *reader = told_process(rewrite, mmap.pid, mmap.tid);
+    struct map covered = {.start = mmap.start, .end = add_saturating(mmap.start, mmap.length)};
+    return reader && maps_insert(&rewrite->machine->pool, &reader->maps, covered) &&
+           (stamps_all ? stamp_in_place(rewrite, record, &mmap) : copy(rewrite, record));
+}
+
+static void take_task(struct rewrite *rewrite, const struct record *record)
+{
+    struct task_record task;
+    struct comm_record comm;
+    struct thread *thread;
+    if (record->type == RECORD_COMM) {
+        if (record->misc & MISC_COMM_EXEC && comm_record_parse(record, &comm) &&
+            (thread = thread_set_get(&rewrite->told, comm.pid, comm.tid)))
+            thread_exec(&rewrite->told, thread, record_time(record));
+    } else if (task_record_parse(record, &task)) {
+        if (record->type == RECORD_EXIT)
+            thread_set_exit(&rewrite->told, &task);
+        else
+            (void)!thread_set_fork(&rewrite->told, &task, !(record->misc & MISC_FORK_OF_EXISTING));
+    }
+}
+
+// The host's programs are listed anew, as they are hit or mapped.
+static bool take_build_id(void *argument, const struct record *record)
+{
+    struct rewrite *rewrite = argument;
+    return (rewrite->options.stamping && record_mode(record) == MODE_USER) ||
+           id_list_inherit(&rewrite->list, record);
+}
+
+static void count_all_as_hit(struct rewrite *rewrite)
+{
+    enum stamping *stamping = &rewrite->options.stamping;
+    *stamping = *stamping == STAMP_LIST_HIT   ? STAMP_LIST_ALL
+                : *stamping == STAMP_MAPS_HIT ? STAMP_MAPS_ALL
+                                              : *stamping;
+}
+
+static bool take_other(struct rewrite *rewrite, struct reader *reader, const struct record *record)
+{
+    if (record_hides_hits(record))
+        count_all_as_hit(rewrite);
+    switch (record->type) {
+    case RECORD_MMAP:
+    case RECORD_MMAP2:
+        return take_map(rewrite, record);
+    case RECORD_BUILD_ID:
+        return take_build_id(rewrite, record);
+    case RECORD_COMM:
+    case RECORD_FORK:
+    case RECORD_EXIT:
+        take_task(rewrite, record);
+        return copy(rewrite, record);
+    case RECORD_FINISHED_ROUND:
+        rewrite->released = rewrite->newest_before_marker;
+        rewrite->newest_before_marker = rewrite->newest;
+        compose_header(composer(rewrite), RECORD_FINISHED_ROUND, 0, RECORD_HEADER_SIZE);
+        return writer_add(rewrite->writer, &rewrite->composed) &&
+               (!reader_would_wait(reader) || writer_flush(rewrite->writer));
+    default:
+        return writer_copy(rewrite->writer, record, reader_payload(reader));
+    }
+}
+
+static void take_records(struct rewrite *rewrite, const struct analysis_options *analysis)
+{
+    struct reader *reader = reader_create(rewrite->recording);
+    u64 count = 0, done, total;
+    for (const struct record *record; reader && (record = reader_next(reader));) {
+        bool is_sample = record->type == RECORD_SAMPLE;
+        bool needs_hits = rewrite->options.writes_generated_code ||
+                          rewrite->options.stamping == STAMP_LIST_HIT ||
+                          rewrite->options.stamping == STAMP_MAPS_HIT;
+        if (needs_hits || !is_sample)
+            rewrite->malformed += !hit_finder_take(rewrite->finder, record);
+        rewrite->newest = MAX(rewrite->newest, record_time(record));
+        if (!(LIKELY(is_sample) ? copy(rewrite, record) : take_other(rewrite, reader, record)))
+            break;
+        if (++count % RECORDS_BETWEEN_REPORTS == 0 && analysis->progress) {
+            reader_progress(reader, &done, &total);
+            analysis->progress(analysis->progress_argument, done, total);
+        }
+    }
+    reader_destroy(reader);
+}
+
+static void run(struct rewrite *rewrite, const struct analysis_options *analysis)
+{
+    struct recording *recording = rewrite->recording;
+    rewrite->identifier = identifier_for(recording, rewrite->machine, &analysis->search);
+    rewrite->finder = hit_finder_create(
+        recording, rewrite->machine,
+        (struct hit_options){rewrite->options.writes_generated_code, take_hit, rewrite});
+    if (recording_hides_hits(recording))
+        count_all_as_hit(rewrite);
+    if (thread_set_init(&rewrite->told, &rewrite->machine->pool) && rewrite->finder) {
+        features_each_build_id(recording, take_build_id, rewrite);
+        take_records(rewrite, analysis);
+        (void)!id_list_finish(&rewrite->list);
+    }
+    if (rewrite->malformed)
+        context_warn(rewrite->context, "%s: %" PRIu64 " damaged records were copied as they are",
+                     recording->name, rewrite->malformed);
+    if (rewrite->has_stack_dumps) // these have cut stacks short, and so hidden their callers
+        locator_warn_of_missing(rewrite->machine->locator);
+    thread_set_free(&rewrite->told);
+    hit_finder_destroy(rewrite->finder);
+    identifier_free(&rewrite->identifier);
+}
+
+void rewrite_records(struct recording *recording, const struct analysis_options *analysis,
+                     const struct inject_options *options, struct writer *writer)
+{
+    struct context *context = recording->context;
+    struct rewrite *rewrite = mem_alloc(context, sizeof *rewrite);
+    if (!rewrite)
+        return;
+    rewrite->context = context;
+    rewrite->recording = recording;
+    rewrite->writer = writer;
+    rewrite->options = *options;
+    rewrite->list = id_list_empty(recording, writer, options->form.is_pipe);
+    rewrite->composed = rewrite->path = text_empty(context);
+    rewrite->has_stack_dumps = recording_sample_fields(recording) & SAMPLE_STACK_USER;
+    rewrite->has_data_addresses = recording_sample_fields(recording) & SAMPLE_ADDR;
+    if ((rewrite->machine = machine_create(recording, &analysis->search)))
+        run(rewrite, analysis);
+    machine_destroy(rewrite->machine);
+    generated_files_free(context, &rewrite->generated);
+    id_list_free(&rewrite->list);
+    text_free(&rewrite->composed);
+    text_free(&rewrite->path);
+    mem_free(context, rewrite);
+}

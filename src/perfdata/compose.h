@@ -1,0 +1,24 @@
+// Makes records: the opposite of the parsers in record.h. Each function appends one, whose size is
+// a multiple of 8, or returns false and appends nothing if it would be too large.
+#pragma once
+
+#include "base/encoder.h"
+#include "perfdata/record.h"
+
+#define LARGEST_RECORD UINT16_MAX
+
+static inline void compose_header(struct encoder out, u32 type, u16 misc, size_t size)
+{
+    encode_u32(out, type);
+    encode_u16(out, misc);
+    encode_u16(out, (u16)size);
+}
+
+// `type` is RECORD_BUILD_ID, or 0 for an entry of the feature.
+bool compose_build_id(struct encoder out, u32 type, enum cpu_mode mode,
+                      const struct build_id_record *entry);
+
+// An MMAP2 that has the event, time and CPU of `cause`, which is a sample or a map record. A
+// build-id takes the place of the device and inode. `time` is 0 for the cause's own.
+bool compose_mmap(struct encoder out, const struct mmap_record *mmap, enum cpu_mode mode,
+                  const struct record *cause, u64 time);
