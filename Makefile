@@ -1,6 +1,8 @@
-# Thin over Meson. `make` builds; see also run, test, test-all, bench, lint, format and clean.
+# Thin over Meson. Plain `make` builds. The README and docs/install.md describe the other targets.
 
 BUILD ?= build
+PREFIX ?= /usr/local
+LIBDIR ?= lib
 MESON_OPTIONS ?=
 TEST_OPTIONS ?=
 BENCH_OPTIONS ?=
@@ -10,10 +12,11 @@ PYTHON ?= /usr/bin/python3
 CONFIGURE = meson setup $(if $(wildcard $(BUILD)/build.ninja),--reconfigure) $(BUILD) $(MESON_OPTIONS)
 
 .PHONY: all run test test-all bench lint format example-recording clean
+.PHONY: installable install uninstall deb dist
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja
-	@ninja -C $(BUILD) perflite
+	@ninja -C $(BUILD) product
 
 $(BUILD)/build.ninja:
 	@command -v meson >/dev/null || { echo "Meson is missing: 'make run' installs it." >&2; exit 1; }
@@ -28,8 +31,9 @@ test: packages-build packages-run packages-test
 	@ninja -C $(BUILD)
 	@$(PYTHON) scripts/run_tests.py $(BUILD) $(TEST_OPTIONS)
 
-test-all: packages-test packages-test-all
+test-all: packages-test packages-test-all packages-deb packages-cross
 	@PYTHON=$(PYTHON) scripts/install-programs
+	@scripts/prepare-aarch64 .programs/aarch64
 	@$(MAKE) --no-print-directory test TEST_OPTIONS="--marker '' $(TEST_OPTIONS)"
 
 bench: packages-build packages-run packages-bench all
@@ -38,6 +42,27 @@ bench: packages-build packages-run packages-bench all
 lint: packages-build packages-test packages-lint
 	@$(CONFIGURE) -Dtests=enabled >/dev/null || $(CONFIGURE) -Dtests=enabled
 	@PYTHON=$(PYTHON) scripts/lint $(BUILD)
+
+installable: packages-build $(BUILD)/build.ninja
+	@meson configure $(BUILD) --prefix '$(PREFIX)' --libdir '$(LIBDIR)' >/dev/null
+	@ninja -C $(BUILD) installable
+
+install: installable
+	@meson install -C $(BUILD) --no-rebuild --destdir '$(abspath $(DESTDIR))'
+	@if [ -z '$(DESTDIR)' ] && [ -w /etc ] && ldconfig -vNX 2>/dev/null | grep -q '^$(PREFIX)/$(LIBDIR):'; \
+		then ldconfig; fi
+
+uninstall: installable
+	@DESTDIR='$(DESTDIR)' scripts/uninstall $(BUILD)
+
+deb: packages-build packages-deb
+	@packaging/build-deb $(BUILD)/deb
+
+dist: RELEASE = perflite-$(shell scripts/version)
+dist:
+	@git diff --quiet HEAD || echo "The archive leaves out the changes that are not committed." >&2
+	@mkdir -p $(BUILD)
+	git archive --prefix=$(RELEASE)/ --output=$(BUILD)/$(RELEASE).tar.gz HEAD
 
 format: packages-lint
 	git ls-files -z --cached --others --exclude-standard '*.[ch]' '*.cc' | xargs -0 clang-format -i

@@ -4,11 +4,12 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0',
-  default_options: ['c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true'],
+  default_options: ['warning_level=2', 'optimization=2', 'debug=true'],
 )
 
 cc = meson.get_compiler('c')
 add_project_arguments(
+  '-std=gnu17', # a parent project's c_std would otherwise apply
   '-D_GNU_SOURCE',
   '-DPERFLITE_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
@@ -37,10 +38,16 @@ dependencies = linked_dependencies + [
 ]
 
 subdir('src')
-executable('perflite', cli_main, dependencies: cli, install: true)
+if meson.is_subproject()
+  subdir_done()
+endif
+
+command = executable('perflite', cli_main, dependencies: cli, install: true)
+alias_target('product', command, shared, static)
+subdir('packaging')
 subdir('bench')
 
-if get_option('tests').allowed() and not meson.is_subproject()
+if get_option('tests').allowed()
   subdir('tests/unit')
   executable('debug_info_probe', 'tests/probes/debug_info_probe.c', dependencies: core)
   executable('allocation_sweep', 'tests/probes/allocation_sweep.c', dependencies: cli)

@@ -25,3 +25,6 @@ subdir('library')
 # The command is no part of the library.
 subdir('tui')
 subdir('cli')
+if not meson.is_subproject()
+  subdir('cli')
+endif
