@@ -12,7 +12,7 @@ PYTHON ?= /usr/bin/python3
 CONFIGURE = meson setup $(if $(wildcard $(BUILD)/build.ninja),--reconfigure) $(BUILD) $(MESON_OPTIONS)
 
 .PHONY: all run test test-all bench lint format example-recording clean
-.PHONY: installable install uninstall deb dist
+.PHONY: installable install uninstall deb dist baseline
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja
@@ -63,6 +63,13 @@ dist:
 	@git diff --quiet HEAD || echo "The archive leaves out the changes that are not committed." >&2
 	@mkdir -p $(BUILD)
 	git archive --prefix=$(RELEASE)/ --output=$(BUILD)/$(RELEASE).tar.gz HEAD
+
+# Adds this build's flags and library interface to what later ones must keep.
+baseline: packages-test-all installable
+	$(BUILD)/packaging/describe flags | LC_ALL=C sort -uo tests/released/flags.txt - tests/released/flags.txt
+	abidw --headers-dir include --drop-private-types --no-architecture --no-corpus-path \
+		--no-comp-dir-path --no-show-locs --no-elf-needed --exported-interfaces-only \
+		--out-file tests/released/libperflite.abi $(BUILD)/src/library/libperflite.so
 
 format: packages-lint
 	git ls-files -z --cached --others --exclude-standard '*.[ch]' '*.cc' | xargs -0 clang-format -i

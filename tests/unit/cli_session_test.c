@@ -254,8 +254,13 @@ int main(int argc, char **argv)
                                            "PERFLITE_MAX_MEMORY"};
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         unsetenv(settings[i]);
-    char self[32];
-    snprintf(self, sizeof self, "/proc/%d/exe", (int)getpid());
+    // A cross build runs under an emulator.
+    const char *wrapper = getenv("MESON_EXE_WRAPPER");
+    char self[4 * KIB];
+    if (wrapper)
+        snprintf(self, sizeof self, "%s %s", wrapper, argv[0]);
+    else
+        snprintf(self, sizeof self, "/proc/%d/exe", (int)getpid());
     setenv("probe", self, true);
     setenv("TERM", "xterm", true);
     const struct CMUnitTest tests[] = {
