@@ -23,8 +23,7 @@ core = declare_dependency(
 subdir('library')
 
 # The command is no part of the library.
-subdir('tui')
-subdir('cli')
 if not meson.is_subproject()
+  subdir('tui')
   subdir('cli')
 endif
