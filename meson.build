@@ -4,12 +4,12 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0',
-  default_options: ['warning_level=2', 'optimization=2', 'debug=true'],
+  default_options: ['c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true'],
 )
 
 cc = meson.get_compiler('c')
 add_project_arguments(
-  '-std=gnu17', # a parent project's c_std would otherwise apply
+  meson.is_subproject() ? '-std=gnu17' : [], # the parent's c_std would otherwise apply
   '-D_GNU_SOURCE',
   '-DPERFLITE_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(

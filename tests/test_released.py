@@ -45,6 +45,5 @@ def test_the_library_keeps_its_interface(perflite_path):
     library = Path(perflite_path).parent / "src/library/libperflite.so"
     assert ".debug_info" in run_tool("readelf", "-SW", library, text=True)
     done = subprocess.run(["abidiff", "--no-added-syms", "--no-architecture", "--leaf-changes-only",
-                           "--headers-dir2", ROOT / "include", "--drop-private-types",
                            RELEASED / "libperflite.abi", library], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -15,6 +15,7 @@ cli_sources = files(
   'pager.c',
   'passthrough.c',
   'perf_flags.c',
+  'programs.c',
   'progress.c',
   'report.c',
   'resources.c',

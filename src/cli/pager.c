@@ -1,5 +1,7 @@
 #include "cli/pager.h"
 
+#include "cli/programs.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -65,6 +67,11 @@ static int spawn(const char *command, int input, pid_t *process)
 {
     char *through_shell[] = {"/bin/sh", "-c", (char *)command, NULL};
     char **words = strpbrk(command, SHELL_SYNTAX) ? through_shell : through_shell + 2;
+    // Under an emulator, posix_spawn() does not tell.
+    char path[PATH_MAX];
+    if (strchr(words[0], '/') ? access(words[0], F_OK) != 0
+                              : !next_program(words[0], &(const char *){NULL}, path))
+        return ENOENT;
     sigset_t ignored_by_us;
     sigemptyset(&ignored_by_us);
     sigaddset(&ignored_by_us, SIGPIPE);

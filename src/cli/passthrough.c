@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "cli/messages.h"
+#include "cli/programs.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,7 +19,6 @@
 #include <unistd.h>
 
 #define NOTE_VARIABLE "PERFLITE_PASSED_ON"
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 // Ends the loop through a script that both forks and changes the arguments.
 #define MOST_PASSES 24
 
@@ -99,16 +99,10 @@ static bool note_file(struct note *note, const char *path)
 // Finds the first `perf` on PATH that has not been tried, and notes it.
 static bool find_candidate(struct note *note, char path[static PATH_MAX])
 {
-    const char *directory = getenv("PATH");
-    for (directory = directory ? directory : DEFAULT_PATH;; directory++) {
-        int length = (int)strcspn(directory, ":");
-        int size = snprintf(path, PATH_MAX, "%.*s%s/perf", length, directory, length ? "" : ".");
-        if (size < PATH_MAX && access(path, X_OK) == 0 && note_file(note, path))
+    for (const char *rest = NULL; next_program("perf", &rest, path);)
+        if (note_file(note, path))
             return true;
-        directory += length;
-        if (!*directory)
-            return false;
-    }
+    return false;
 }
 
 void pass_to_perf(char **argv, char *const *command)
