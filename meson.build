@@ -34,6 +34,7 @@ linked_dependencies = [
 dependencies = linked_dependencies + [
   dependency('libxxhash').partial_dependency(compile_args: true, includes: true),
   dependency('capstone', include_type: 'system').partial_dependency(compile_args: true),
+  dependency('sqlite3').partial_dependency(compile_args: true, includes: true),
   cc.find_library('iberty', static: true),
 ]
 

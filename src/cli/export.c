@@ -49,7 +49,7 @@ static const struct option_row file_rows[] = {
      OPTION_LIST(struct settings, inputs)},
     {"output", 'o', "OUT", "Where the result goes, or - for standard output (the default)",
      STRING(export.destination)},
-    {"format", 0, "FORMAT", "folded or pprof (default: by OUT's extension)",
+    {"format", 0, "FORMAT", "folded, pprof, sqlite or postgresql (default: by OUT's extension)",
      CALLBACK(format, parse_format)},
     {"force", 'f', NULL, "Replace a database that is already there", BOOLEAN(export.may_replace)},
     {"no-itrace", 0, NULL, "Skip hardware traces without a warning",
@@ -62,6 +62,8 @@ static const struct option_row format_rows[] = {
      STRING(export.event)},
     {"weight", 0, "WHAT", "folded: sum each stack's period (default), or count its samples",
      CALLBACK(export.weight, parse_weight)},
+    {"calls", 0, NULL, "sqlite, postgresql: estimate calls from consecutive stacks",
+     BOOLEAN(export.estimates_calls)},
     {0},
 };
 
@@ -92,6 +94,7 @@ static bool suits_format(struct context *context, const struct settings *setting
     } extras[] = {
         {EXPORT_EVENT, "--event", settings->export.event},
         {EXPORT_WEIGHT, "--weight", settings->export.weight},
+        {EXPORT_CALLS, "--calls", settings->export.estimates_calls},
     };
     for (size_t i = 0; i < COUNT_OF(extras); i++)
         if (extras[i].is_given && !(format->extras & extras[i].extra))
@@ -127,6 +130,7 @@ const struct command export_command = {
         (const struct example[]){
             {"export --format folded | flamegraph.pl > flame.svg", "Feed a flame graph"},
             {"export -i a.data -i b.data -o both.folded", "Merge two recordings"},
+            {"export -o app.db", "Query a recording with sqlite3"},
             {0},
         },
     .is_analysis = true,

@@ -8,6 +8,8 @@
 const struct export_format *const export_formats[] = {
     &folded_format,
     &pprof_format,
+    &sqlite_format,
+    &postgresql_format,
     NULL,
 };
 // clang-format on

@@ -9,6 +9,7 @@
 enum export_extra {
     EXPORT_EVENT = 1 << 0,
     EXPORT_WEIGHT = 1 << 1,
+    EXPORT_CALLS = 1 << 2,
 };
 
 enum export_weight {
@@ -23,6 +24,7 @@ struct export_options {
     bool may_replace;          // an existing database
     const char *event;         // null unless one was named
     enum export_weight weight;
+    bool estimates_calls;
 };
 
 struct export_job {
@@ -55,6 +57,8 @@ struct export_format {
 
 extern const struct export_format folded_format;
 extern const struct export_format pprof_format;
+extern const struct export_format sqlite_format;
+extern const struct export_format postgresql_format;
 
 // Ends with null.
 extern const struct export_format *const export_formats[];

@@ -6,3 +6,4 @@ sources += files(
   'pprof.c',
   'protobuf.c',
 )
+subdir('sql')

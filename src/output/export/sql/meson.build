@@ -1,0 +1,12 @@
+sources += files(
+  'calls.c',
+  'code.c',
+  'library.c',
+  'model.c',
+  'postgresql.c',
+  'rows.c',
+  'schema.c',
+  'sqlite.c',
+  'sqlite_files.c',
+  'tasks.c',
+)

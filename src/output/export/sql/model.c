@@ -1,0 +1,236 @@
+// Turns a recording into rows, for any database.
+#include "base/context.h"
+#include "output/export/sql/calls.h"
+#include "perfdata/features.h"
+
+#define LARGEST_ID_MAP (192 * MIB)
+#define TEXT_OF(number) #number
+#define VERSION_TEXT(version) TEXT_OF(version)
+
+enum {
+    TRACE_BEGIN = 256,
+    TRACE_END = 512,
+    SWITCH_OUT = 1,
+    SWITCH_PREEMPTED = 2,
+};
+
+struct model {
+    struct sql_rows rows;
+    struct sql_code code;
+    struct sql_tasks *tasks;
+    struct sql_calls *calls; // null unless they were asked for
+    const struct filter *filter;
+};
+
+static void add_fact(struct sql_rows *rows, const char *name, const char *value)
+{
+    SQL_INSERT(rows, TABLE_EXPORT_INFO, {sql_new_id(rows, TABLE_EXPORT_INFO)}, {.text = name},
+               {.text = value});
+}
+
+static void add_facts(struct sql_rows *rows, const struct export_job *job)
+{
+    SCOPED_TEXT buffer = text_empty(rows->context);
+    add_fact(rows, "schema_version", VERSION_TEXT(SQL_SCHEMA_VERSION));
+    add_fact(rows, "exporter", "perflite " PERFLITE_VERSION);
+    add_fact(rows, "calls", job->options->estimates_calls ? "estimated" : "none");
+    add_fact(rows, "hostname", feature_string(job->recording, FEATURE_HOSTNAME, &buffer));
+    add_fact(rows, "os_release", feature_string(job->recording, FEATURE_OS_RELEASE, &buffer));
+    add_fact(rows, "arch", feature_string(job->recording, FEATURE_ARCH, &buffer));
+}
+
+static void add_branch_type(struct sql_rows *rows, u64 id, const char *before, const char *name,
+                            const char *after)
+{
+    SCOPED_TEXT whole = text_empty(rows->context);
+    text_format(&whole, "%s%s%s", before, name, after);
+    SQL_INSERT(rows, TABLE_BRANCH_TYPES, {id}, {.text = text_string(&whole)});
+}
+
+static void add_branch_types(struct sql_rows *rows)
+{
+    static const struct {
+        u64 id;
+        const char *name;
+    } types[] = {
+        {0, "no branch"},
+        {1, "unconditional jump"},
+        {3, "call"},
+        {5, "return"},
+        {9, "conditional jump"},
+        {19, "system call"},
+        {21, "return from system call"},
+        {33, "asynchronous branch"},
+        {67, "software interrupt"},
+        {69, "return from interrupt"},
+        {99, "hardware interrupt"},
+        {129, "transaction abort"},
+        {257, "trace begin"},
+        {513, "trace end"},
+        {2051, "vm entry"},
+        {4099, "vm exit"},
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        u64 id = types[i].id;
+        add_branch_type(rows, id, "", types[i].name, "");
+        if (id == 1 || id & (TRACE_BEGIN | TRACE_END))
+            continue;
+        add_branch_type(rows, id | TRACE_BEGIN, "trace begin / ", types[i].name, "");
+        add_branch_type(rows, id | TRACE_END, "", types[i].name, " / trace end");
+    }
+}
+
+// Whatever is unknown refers to a row 0.
+static void add_fixed_rows(struct sql_rows *rows)
+{
+    const union sql_value unknown = {.text = "unknown"}, empty = {.text = ""}, none = {UINT64_MAX};
+    SQL_INSERT(rows, TABLE_SELECTED_EVENTS, {0}, unknown);
+    SQL_INSERT(rows, TABLE_MACHINES, {0}, {0}, unknown);
+    SQL_INSERT(rows, TABLE_MACHINES, {HOST_MACHINE}, none, empty);
+    SQL_INSERT(rows, TABLE_THREADS, {0}, {0}, {0}, none, none);
+    SQL_INSERT(rows, TABLE_COMMS, {0}, unknown);
+    sql_create_table(rows, TABLE_COMM_THREADS);
+    SQL_INSERT(rows, TABLE_DSOS, {0}, {0}, unknown, unknown, empty);
+    SQL_INSERT(rows, TABLE_SYMBOLS, {0}, {0}, {0}, {0}, {0}, unknown);
+    add_branch_types(rows);
+    SQL_INSERT(rows, TABLE_SAMPLES, {0});
+    SQL_INSERT(rows, TABLE_CALL_PATHS, {0});
+    SQL_INSERT(rows, TABLE_CALL_PATHS, {rows->last_ids[TABLE_CALL_PATHS] = ROOT_PATH});
+}
+
+static u64 export_event(struct sql_rows *rows, const struct event *event)
+{
+    bool is_new;
+    struct fingerprint key = sql_key(TABLE_SELECTED_EVENTS, 0, event->index);
+    u64 id = sql_find_id(rows, TABLE_SELECTED_EVENTS, key, &is_new);
+    if (is_new)
+        SQL_INSERT(rows, TABLE_SELECTED_EVENTS, {id}, {.text = event->name});
+    return id;
+}
+
+static u64 symbol_offset(const struct stream_frame *frame)
+{
+    return frame->symbol ? frame->symbol_offset : 0;
+}
+
+static void add_sample(struct model *model, const struct stream_item *item)
+{
+    struct sql_rows *rows = &model->rows;
+    const struct sample *sample = &item->sample;
+    const struct sample_extras *extras = &item->extras;
+    u64 id = sql_new_id(rows, TABLE_SAMPLES), event = export_event(rows, item->event);
+    struct task_ids task =
+        sql_tasks_export(model->tasks, item->task->pid, item->task->tid, item->task->name);
+    struct code_ids from = sql_code_export_frame(&model->code, &item->ip);
+    u64 path = sql_code_export_stack(&model->code, item);
+    struct code_ids to = sql_code_export_frame(&model->code, &item->data);
+    // What only a hardware trace tells is 0: the branch's type and flags, and the counts.
+    SQL_INSERT(rows, TABLE_SAMPLES, {id}, {event}, {HOST_MACHINE}, {task.thread}, {task.comm},
+               {from.dso}, {from.symbol}, {symbol_offset(&item->ip)}, {sample->ip},
+               {sample->stamp.time}, {(u64)sample->stamp.cpu}, {to.dso}, {to.symbol},
+               {symbol_offset(&item->data)}, {sample->address}, {sample->period}, {extras->weight},
+               {extras->transaction}, {extras->data_source}, {0}, {0}, {path});
+    if (model->calls)
+        sql_calls_add(model->calls, item, id, task, &model->code);
+}
+
+static void add_switch(struct model *model, const struct stream_item *item)
+{
+    const struct stamp *stamp = &item->sample.stamp;
+    const struct task_view *task = item->task;
+    if (!filter_passes_moment(model->filter, stamp) ||
+        !filter_passes_task(model->filter, stamp, task->name))
+        return;
+    struct task_ids own = sql_tasks_export(model->tasks, task->pid, task->tid, task->name);
+    struct task_ids other = {0};
+    struct cursor body = record_body(&item->record);
+    s32 pid = (s32)cursor_u32(&body), tid = (s32)cursor_u32(&body);
+    if (item->type == RECORD_SWITCH_CPU_WIDE && !body.overrun)
+        other = sql_tasks_export(model->tasks, pid, tid, NULL);
+    u16 misc = item->record.misc;
+    u64 flags = !(misc & MISC_SWITCH_OUT)      ? 0
+                : misc & MISC_SWITCH_PREEMPTED ? SWITCH_OUT | SWITCH_PREEMPTED
+                                               : SWITCH_OUT;
+    struct task_ids out = flags ? own : other, in = flags ? other : own;
+    SQL_INSERT(&model->rows, TABLE_CONTEXT_SWITCHES,
+               {sql_new_id(&model->rows, TABLE_CONTEXT_SWITCHES)}, {HOST_MACHINE}, {stamp->time},
+               {(u64)stamp->cpu}, {out.thread}, {out.comm}, {in.thread}, {in.comm}, {flags});
+}
+
+static void add_item(struct model *model, const struct stream_item *item)
+{
+    if (LIKELY(item->type == RECORD_SAMPLE))
+        add_sample(model, item);
+    else if (item->type == RECORD_COMM || item->type == RECORD_FORK)
+        sql_tasks_apply(model->tasks, item);
+    else if (item->type != RECORD_EXIT)
+        add_switch(model, item);
+    else if (model->calls)
+        sql_calls_end_thread(model->calls, item->task->tid);
+}
+
+static void add_recording(struct model *model, const struct export_job *job)
+{
+    static const struct stream_options wanted = {
+        .depth = STREAM_INLINES,
+        .includes_ip = true,
+        .places_data = true,
+        .parses_extras = true,
+        .shown_records = STREAM_TASK_RECORDS | STREAM_SWITCH_RECORDS,
+    };
+    struct sample_stream *stream = sample_stream_open(job->recording, job->analysis, &wanted);
+    if (!stream)
+        return;
+    model->filter = sample_stream_filter(stream);
+    for (const struct stream_item *item; (item = sample_stream_next(stream));)
+        add_item(model, item);
+    sample_stream_close(stream);
+    if (model->calls)
+        sql_calls_finish(model->calls);
+}
+
+static void add_indexes_and_views(const struct sql_rows *rows)
+{
+    struct database *database = rows->database;
+    SCOPED_TEXT statements = text_empty(rows->context);
+    for (int table = 0; database->dialect == DIALECT_POSTGRESQL && table < SQL_TABLES; table++)
+        if (rows->exists[table])
+            text_format(&statements, "ALTER TABLE %s ADD PRIMARY KEY (id); ANALYZE %s;",
+                        sql_tables[table].name, sql_tables[table].name);
+    if (rows->exists[TABLE_CALLS])
+        text_add(&statements, "CREATE INDEX pcpid_idx ON calls (parent_call_path_id);"
+                              "CREATE INDEX pid_idx ON calls (parent_id);"
+                              "UPDATE comms SET has_calls = true WHERE id IN "
+                              "(SELECT comm_id FROM calls WHERE parent_id = 0);");
+    for (const struct sql_view *view = sql_views; view->name; view++)
+        if (rows->exists[view->table])
+            sql_add_view(&statements, view, database->dialect);
+    size_t footprint = rows->exists[TABLE_CALLS] ? database->index_footprint : 0;
+    const char *text = text_string(&statements);
+    if (budget_set_aside(rows->context, footprint))
+        database->execute(database, text);
+}
+
+void sql_export(struct export_job *job, struct database *database)
+{
+    struct context *context = job->context;
+    struct model model = {
+        .rows = {context, database,
+                 disk_map_create(context, context_share(context, 15, LARGEST_ID_MAP)),
+                 .scratch = text_empty(context)},
+        .code = {&model.rows, text_empty(context)},
+    };
+    add_facts(&model.rows, job);
+    add_fixed_rows(&model.rows);
+    model.tasks = sql_tasks_create(&model.rows);
+    if (job->options->estimates_calls)
+        model.calls = sql_calls_create(&model.rows, job->recording);
+    if (!context_failed(context))
+        add_recording(&model, job);
+    sql_calls_destroy(model.calls);
+    sql_tasks_destroy(model.tasks);
+    sql_code_free(&model.code);
+    disk_map_destroy(model.rows.ids);
+    text_free(&model.rows.scratch);
+    add_indexes_and_views(&model.rows);
+}

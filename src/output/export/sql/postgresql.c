@@ -1,0 +1,258 @@
+// Tables in a PostgreSQL database, written in one transaction through libpq, which is loaded on
+// demand. A connection can copy into one table at a time, so rows wait in a buffer for each.
+#include "base/context.h"
+#include "output/digits.h"
+#include "output/export/sql/database.h"
+
+// What libpq and the TLS, Kerberos and LDAP libraries that it brings hold outside the budget.
+#define FOOTPRINT (10 * MIB)
+#define LARGEST_COPY (1 * MIB)
+
+// The library's interface, declared here so that building needs none of its files.
+enum {
+    CONNECTION_OK = 0,
+    RESULT_COMMAND_OK = 1,
+    RESULT_ROWS_OK = 2,
+    RESULT_COPY_IN = 4,
+    FIELD_MESSAGE = 'M',
+    FIELD_DETAIL = 'D',
+};
+
+struct library {
+    void *(*connect)(const char *const *keywords, const char *const *values, int expands_name);
+    int (*status)(const void *connection);
+    const char *(*error)(const void *connection);
+    void *(*on_notice)(void *connection, void (*handle)(void *, const char *), void *argument);
+    void *(*execute)(void *connection, const char *statements);
+    int (*put_data)(void *connection, const char *bytes, int size);
+    int (*put_end)(void *connection, const char *error);
+    void *(*next_result)(void *connection);
+    int (*result_status)(const void *result);
+    const char *(*result_field)(const void *result, int field);
+    int (*row_count)(const void *result);
+    const char *(*value)(const void *result, int row, int column);
+    void (*clear)(void *result);
+    void (*finish)(void *connection);
+};
+
+struct postgresql {
+    struct database database;
+    struct library library;
+    const char *address; // may hold a password, so it is never shown
+    void *connection;
+    struct text waiting[SQL_TABLES]; // rows in COPY's text format
+    size_t copy_size;
+};
+
+static bool load(struct context *context, struct library *library)
+{
+    const struct library_function functions[] = {
+        {"PQconnectdbParams", &library->connect},
+        {"PQstatus", &library->status},
+        {"PQerrorMessage", &library->error},
+        {"PQsetNoticeProcessor", &library->on_notice},
+        {"PQexec", &library->execute},
+        {"PQputCopyData", &library->put_data},
+        {"PQputCopyEnd", &library->put_end},
+        {"PQgetResult", &library->next_result},
+        {"PQresultStatus", &library->result_status},
+        {"PQresultErrorField", &library->result_field},
+        {"PQntuples", &library->row_count},
+        {"PQgetvalue", &library->value},
+        {"PQclear", &library->clear},
+        {"PQfinish", &library->finish},
+        {0},
+    };
+    return sql_load_library(context, "libpq.so.5", "libpq5", functions);
+}
+
+static void add_on_one_line(struct text *text, const char *message)
+{
+    for (size_t length; *(message += strspn(message, "\t\n ")); message += length) {
+        length = strcspn(message, "\n");
+        text_add_char(text, ' ');
+        text_add_printable(text, message, length);
+    }
+}
+
+// `result` may be null.
+static bool fail(const struct postgresql *server, const void *result)
+{
+    const struct library *library = &server->library;
+    const char *message = library->result_field(result, FIELD_MESSAGE);
+    const char *detail = library->result_field(result, FIELD_DETAIL);
+    SCOPED_TEXT text = text_empty(server->database.context);
+    add_on_one_line(&text, message ? message : library->error(server->connection));
+    if (detail) {
+        text_add_char(&text, ':');
+        add_on_one_line(&text, detail);
+    }
+    // libpq quotes a URI that it cannot parse.
+    char *quoted = strstr(text_string(&text), "://") ? strstr(text.bytes, server->address) : NULL;
+    if (quoted) {
+        text.length = (size_t)(quoted - text.bytes);
+        text_add(&text, "...\"");
+    }
+    return context_fail(text.context, FAILURE_OUTPUT, "PostgreSQL:%s", text_string(&text));
+}
+
+// Consumes the result.
+static bool check(const struct postgresql *server, void *result)
+{
+    int status = server->library.result_status(result);
+    bool is_fine = status == RESULT_COMMAND_OK || status == RESULT_ROWS_OK ||
+                   status == RESULT_COPY_IN || fail(server, result);
+    server->library.clear(result);
+    return is_fine;
+}
+
+static bool run(const struct postgresql *server, const char *statements)
+{
+    return !context_failed(server->database.context) &&
+           check(server, server->library.execute(server->connection, statements));
+}
+
+static void copy_rows(struct postgresql *server, enum sql_table table)
+{
+    const struct library *library = &server->library;
+    struct text *rows = &server->waiting[table];
+    SCOPED_TEXT statement = text_empty(server->database.context);
+    text_format(&statement, "COPY %s FROM STDIN", sql_tables[table].name);
+    if (!run(server, text_string(&statement)))
+        return;
+    if (library->put_data(server->connection, rows->bytes, (int)rows->length) != 1 ||
+        library->put_end(server->connection, NULL) != 1) {
+        fail(server, NULL);
+        return;
+    }
+    for (void *result; (result = library->next_result(server->connection));)
+        if (!check(server, result))
+            return;
+    rows->length = 0;
+}
+
+static void execute(struct database *database, const char *statements)
+{
+    struct postgresql *server = CONTAINER_OF(database, struct postgresql, database);
+    for (int table = 0; table < SQL_TABLES; table++)
+        if (server->waiting[table].length)
+            copy_rows(server, table);
+    run(server, statements);
+}
+
+static void add_value(struct text *rows, enum sql_type type, union sql_value value)
+{
+    if (type == SQL_TEXT) {
+        for (const char *at = value.text, *end;; at = end + 1) {
+            end = strchrnul(at, '\\');
+            text_append(rows, at, (size_t)(end - at));
+            if (!*end)
+                return;
+            text_add(rows, "\\\\");
+        }
+    }
+    bool is_negative = (s64)value.number < 0;
+    char *at = text_reserve(rows, 33);
+    if (at)
+        text_commit(rows, put_decimal(is_negative ? PUT_LITERAL(at, "-") : at,
+                                      is_negative ? -value.number : value.number, 0, ' '));
+}
+
+static void insert(struct database *database, enum sql_table table, const union sql_value *row)
+{
+    struct postgresql *server = CONTAINER_OF(database, struct postgresql, database);
+    struct text *rows = &server->waiting[table];
+    if (context_failed(database->context))
+        return;
+    for (const struct sql_column *column = sql_tables[table].columns; column->name; column++) {
+        add_value(rows, column->type, *row++);
+        text_add_char(rows, column[1].name ? '\t' : '\n');
+    }
+    if (rows->length >= server->copy_size)
+        copy_rows(server, table);
+}
+
+// Finds the tables and views of an earlier export, and drops them if it may. Without CASCADE, a
+// view of the user's that depends on them is an error rather than a loss.
+static void make_room(const struct postgresql *server, bool may_replace)
+{
+    const struct library *library = &server->library;
+    struct context *context = server->database.context;
+    SCOPED_TEXT tables = text_empty(context);
+    SCOPED_TEXT views = text_empty(context);
+    SCOPED_TEXT query = text_empty(context);
+    for (size_t i = 0; i < SQL_TABLES; i++)
+        text_format(&tables, "%s%s", i ? "," : "", sql_tables[i].name);
+    for (const struct sql_view *view = sql_views; view->name; view++)
+        text_format(&views, "%s%s", view == sql_views ? "" : ",", view->name);
+    if (may_replace)
+        text_format(&query, "DROP VIEW IF EXISTS %s; DROP TABLE IF EXISTS %s", text_string(&views),
+                    text_string(&tables));
+    else
+        text_format(&query,
+                    "SELECT n.nspname || '.' || c.relname FROM pg_class c JOIN pg_namespace n "
+                    "ON n.oid = c.relnamespace WHERE n.nspname = current_schema() "
+                    "AND c.relname = ANY ('{%s,%s}') ORDER BY 1",
+                    text_string(&tables), text_string(&views));
+    const char *statements = text_string(&query);
+    if (context_failed(context))
+        return;
+    void *result = library->execute(server->connection, statements);
+    if (library->row_count(result) > 0) {
+        query.length = 0;
+        add_on_one_line(&query, library->value(result, 0, 0));
+        context_fail(context, FAILURE_OUTPUT,
+                     "PostgreSQL:%s already exists; --force replaces the export's tables",
+                     text_string(&query));
+    }
+    check(server, result);
+}
+
+static void ignore_notice(void *argument, const char *message)
+{
+    (void)argument;
+    (void)message;
+}
+
+static void fill(struct postgresql *server, struct export_job *job)
+{
+    server->library.on_notice(server->connection, ignore_notice, NULL);
+    // With one schema on the path, no name can mean a table of another.
+    run(server, "BEGIN; SET LOCAL client_encoding = 'UTF8';"
+                "SELECT set_config('search_path', quote_ident(current_schema()), true) "
+                "WHERE current_schema() IS NOT NULL");
+    make_room(server, job->options->may_replace);
+    sql_export(job, &server->database);
+    execute(&server->database, "COMMIT");
+}
+
+// After a failure, closing the connection rolls the transaction back.
+static void write_postgresql(struct export_job *job)
+{
+    struct context *context = job->context;
+    struct postgresql server = {.database = {context, DIALECT_POSTGRESQL, execute, insert},
+                                .address = job->options->destination};
+    if (!budget_set_aside(context, FOOTPRINT) || !load(context, &server.library))
+        return;
+    server.copy_size = context_share(context, 1, LARGEST_COPY);
+    for (size_t i = 0; i < SQL_TABLES; i++)
+        server.waiting[i] = (struct text){.context = context, .kind = MEMORY_BATCHES};
+    const char *const keywords[] = {"fallback_application_name", "dbname", NULL};
+    const char *const values[] = {"perflite", server.address, NULL};
+    server.connection = server.library.connect(keywords, values, true);
+    if (server.library.status(server.connection) == CONNECTION_OK)
+        fill(&server, job);
+    else
+        fail(&server, NULL);
+    server.library.finish(server.connection);
+    for (size_t i = 0; i < SQL_TABLES; i++)
+        text_free(&server.waiting[i]);
+}
+
+const struct export_format postgresql_format = {
+    .name = "postgresql",
+    .marks = {"postgresql://", "postgres://"},
+    .target = EXPORT_TO_OWN,
+    .extras = EXPORT_CALLS,
+    .write = write_postgresql,
+};

@@ -1,0 +1,63 @@
+// The tables and views of an SQL export: perf's, and a few more. This is a stored format. Nothing
+// here may be renamed, removed or given another meaning; what is added raises the version.
+#pragma once
+
+#include "base/text.h"
+
+#define SQL_SCHEMA_VERSION 1
+#define SQL_MOST_COLUMNS 25
+
+enum sql_table {
+    TABLE_EXPORT_INFO,
+    TABLE_SELECTED_EVENTS,
+    TABLE_MACHINES,
+    TABLE_THREADS,
+    TABLE_COMMS,
+    TABLE_COMM_THREADS,
+    TABLE_DSOS,
+    TABLE_SYMBOLS,
+    TABLE_BRANCH_TYPES,
+    TABLE_SAMPLES,
+    TABLE_CALL_PATHS,
+    TABLE_CALLS,
+    TABLE_CONTEXT_SWITCHES,
+    SQL_TABLES,
+};
+
+enum sql_type {
+    SQL_BIGINT,
+    SQL_INTEGER,
+    SQL_BOOLEAN,
+    SQL_TEXT,
+};
+
+enum sql_dialect {
+    DIALECT_SQLITE,
+    DIALECT_POSTGRESQL,
+};
+
+struct sql_column {
+    const char *name;
+    enum sql_type type;
+};
+
+struct sql_table_shape {
+    const char *name;
+    struct sql_column columns[SQL_MOST_COLUMNS + 1]; // the first is `id`; ends with a null name
+};
+
+struct sql_view {
+    const char *name;
+    enum sql_table table; // it exists if this does
+    const char *query;    // see sql_add_view()
+};
+
+extern const struct sql_table_shape sql_tables[SQL_TABLES];
+// A view may use those before it. Ends with a null name.
+extern const struct sql_view sql_views[];
+
+size_t sql_column_count(enum sql_table table);
+
+// These append a CREATE statement. PostgreSQL's tables get their keys after their rows.
+void sql_add_table(struct text *text, enum sql_table table, enum sql_dialect dialect);
+void sql_add_view(struct text *text, const struct sql_view *view, enum sql_dialect dialect);
