@@ -185,7 +185,7 @@ struct annotation *annotation_create(struct annotator *annotator, const struct p
     VEC(struct function_hit) hits = {0};
     struct id_table index = {0};
     struct stack stack;
-    bool is_fine = profile_rewind(annotator->profile);
+    bool is_fine = vec_reserve(context, &hits, 1) && profile_rewind(annotator->profile);
     while (is_fine && profile_next(annotator->profile, &stack)) {
         if (stack.ip.kind != PLACE_SYMBOL || stack.ip.origin != place->origin ||
             stack.ip.value != place->value)

@@ -32,7 +32,8 @@ struct interleaver {
     VEC(const char *) shown_paths;
     VEC(struct known_line *) lines;
     struct id_table line_index;
-    VEC(struct inline_origin *) origins; // the first is the function itself
+    const struct inline_origin *root; // the function itself
+    VEC(struct inline_origin *) origins;
     VEC(u32) origin_functions;
     struct id_table origin_index;
 };
@@ -61,6 +62,8 @@ static u32 path_number(struct interleaver *state, const char *path)
 
 static struct known_line *find_line(const struct interleaver *state, u32 file, u32 number)
 {
+    if (!state->lines.count)
+        return NULL;
     id_table_for_each_match (id, &state->line_index, hash_pair(file, number))
         if (state->lines.items[id]->file == file && state->lines.items[id]->line.number == number)
             return state->lines.items[id];
@@ -137,12 +140,12 @@ static void take_frames(void *argument, size_t index, const struct source_frame 
 static bool find_sources(struct interleaver *state)
 {
     struct draft *draft = state->draft;
-    const struct inline_origin *root =
+    state->root =
         add_origin(state, (struct inline_origin){.function = state->annotation->name}, NO_ID);
     vec_for_each (decoded, &draft->instructions)
-        decoded->line.origin = root;
-    if (!root || !image_has_sources(draft->image))
-        return !context_failed(state->context);
+        decoded->line.origin = state->root;
+    if (!state->root || !image_has_sources(draft->image))
+        return state->root && !context_failed(state->context);
     size_t count = draft->instructions.count;
     u64 start = draft->image->jitdump ? draft->start : draft->code.address;
     u64 *addresses = mem_alloc_array(state->context, MEMORY_DEBUG, count, sizeof *addresses);
@@ -317,7 +320,7 @@ static bool make_lines(struct interleaver *state)
     struct annotation *annotation = state->annotation;
     size_t count = draft->instructions.count;
     u32 *positions = mem_alloc_array(state->context, MEMORY_GENERAL, count, sizeof *positions);
-    const struct inline_origin *origin = state->origins.items[0];
+    const struct inline_origin *origin = state->root;
     const struct source_line *source = NULL;
     for (size_t i = 0; positions && i < count && !context_failed(state->context); i++) {
         const struct annotated_line *line = &draft->instructions.items[i].line;
