@@ -216,6 +216,8 @@ static void pack_frame(struct drainer *drainer, const struct frame_query *query,
     if (query->symbol != NO_SYMBOL)
         place = (struct place){origin, PLACE_SYMBOL, query->symbol, .offset = query->symbol_offset,
                                .start = frame->offset - query->symbol_offset};
+    else if (drainer->drain->options->shows_offsets)
+        place.value = frame->offset;
     size_t start = drainer->packed.length;
     if (drainer->drain->options->chain_details)
         add_chain_places(drainer, place, named);

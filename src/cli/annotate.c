@@ -1,6 +1,7 @@
 #include "output/annotate.h"
 
 #include "cli/analysis.h"
+#include "cli/browsing.h"
 #include "cli/command.h"
 #include "cli/perf_flags.h"
 
@@ -9,8 +10,8 @@
 struct settings {
     struct analysis_settings analysis;
     struct annotate_options annotate;
-    enum tristate groups;
-    bool is_text, shows_source;
+    enum tristate groups, browser;
+    bool shows_source;
 };
 
 // perf takes the two words in either order.
@@ -44,7 +45,9 @@ static bool parse_percent_limit(void *target, const char *value, struct option_e
 
 static const struct option_row listing_rows[] = {
     {"symbol", 's', "NAME", "The function, in place of SYMBOL", STRING(annotate.functions.symbol)},
-    {"stdio", 0, NULL, "Write text, with addresses", BOOLEAN(is_text)},
+    {"tui", 0, NULL, "Open the browser (default on a terminal)",
+     OPTION_TRISTATE(struct settings, browser)},
+    {"stdio", 0, NULL, "Write text, with addresses", CALLBACK(browser, option_turn_off)},
     {"stdio2", 0, NULL, "Write text, with jump arrows and labels", BOOLEAN(annotate.has_arrows)},
     {"print-line", 'l', NULL, "List the hottest source lines first", BOOLEAN(annotate.ranks_lines)},
     {"show-nr-samples", 'n', NULL, "Show sample counts, not percentages",
@@ -117,7 +120,9 @@ static void run(struct session *session, void *argument)
     if (!settle(session, settings))
         return;
     struct analysis analysis;
-    if (analysis_open(&analysis, session, &settings->analysis))
+    if (analysis_open(&analysis, session, &settings->analysis) &&
+        !browse_code_if_wanted(session, settings->browser, &analysis, &settings->annotate,
+                               settings->analysis.shows_header))
         annotate_write(analysis.recording, &analysis.options, &settings->annotate,
                        &session->output);
     analysis_close(&analysis);

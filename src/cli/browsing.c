@@ -1,5 +1,6 @@
 #include "cli/browsing.h"
 
+#include "tui/browser.h"
 #include "tui/screen.h"
 
 #include <unistd.h>
@@ -35,26 +36,58 @@ static const char *reason_for_text(const struct report_options *report)
     return NULL;
 }
 
-bool browse_if_wanted(struct session *session, const struct browsing_settings *settings,
-                      const struct analysis *analysis, const struct report_options *report)
+// `obstacle` is null unless the options rule the browser out.
+static bool open_if_wanted(struct session *session, enum tristate browser, const char *obstacle,
+                           const struct analysis *analysis, struct browser_options options)
 {
     // The program that pipes a recording to us is likely to be using the terminal too.
-    if (!tristate_or(settings->browser, isatty(STDIN_FILENO)))
+    if (!tristate_or(browser, isatty(STDIN_FILENO)))
         return false;
-    const char *obstacle = reason_for_text(report);
     obstacle = obstacle ? obstacle : screen_obstacle();
-    if (obstacle && settings->browser == TRISTATE_ON)
+    if (obstacle && browser == TRISTATE_ON)
         return !context_fail(session->context, FAILURE_USAGE, "--tui: %s", obstacle);
     if (obstacle)
         return false;
+    options.uses_colour = session->output.use_colour;
+    progress_stop(&session->bar);
+    browser_run(analysis->recording, &analysis->options, &options);
+    return true;
+}
+
+bool browse_if_wanted(struct session *session, const struct browsing_settings *settings,
+                      const struct analysis *analysis, const struct report_options *report)
+{
     if (settings->annotation.prefix_strip && !settings->annotation.prefix)
         return !context_fail(session->context, FAILURE_USAGE, "--prefix-strip needs --prefix");
-
     struct annotation_options annotation = settings->annotation;
     annotation.hides_source = settings->source == TRISTATE_OFF;
     annotation.symfs = analysis->options.search.symfs;
-    progress_stop(&session->bar);
-    browser_run(analysis->recording, &analysis->options,
-                &(struct browser_options){report, &annotation, session->output.use_colour});
-    return true;
+    return open_if_wanted(session, settings->browser, reason_for_text(report), analysis,
+                          (struct browser_options){report, &annotation});
+}
+
+bool browse_code_if_wanted(struct session *session, enum tristate browser,
+                           const struct analysis *analysis, const struct annotate_options *annotate,
+                           bool has_header)
+{
+    bool needs_text = has_header || annotate->has_arrows || annotate->ranks_lines ||
+                      annotate->shows_bytes || annotate->is_quiet || annotate->skips_missing;
+    struct report_options table = {
+        .layout.sort = "dso,symbol",
+        .grouping = annotate->functions.grouping,
+        .percent_limit = annotate->functions.least_percentage,
+        .time_quantum = DEFAULT_TIME_QUANTUM,
+    };
+    struct code_settings code = {
+        .figure = annotate->shows_samples  ? SHOWS_SAMPLES
+                  : annotate->shows_period ? SHOWS_PERIOD
+                                           : SHOWS_PERCENT,
+        .is_global = annotate->percent_type.is_global,
+        .counts_hits = annotate->percent_type.counts_hits,
+    };
+    return open_if_wanted(
+        session, browser,
+        needs_text ? "--stdio2, --header, --asm-raw, --skip-missing, -l and -q are for text" : NULL,
+        analysis,
+        (struct browser_options){&table, &annotate->annotation, code, &annotate->functions});
 }

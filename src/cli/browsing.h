@@ -1,8 +1,10 @@
-// Whether a report opens the terminal browser, and the options that only the browser has.
+// Whether `report` or `annotate` opens the terminal browser, and the options that only the browser
+// has.
 #pragma once
 
 #include "cli/analysis.h"
-#include "tui/browser.h"
+#include "output/annotate.h"
+#include "output/report.h"
 
 struct browsing_settings {
     enum tristate browser;
@@ -17,3 +19,7 @@ extern const struct option_row browsing_option_rows[];
 // should be written as text instead.
 bool browse_if_wanted(struct session *session, const struct browsing_settings *settings,
                       const struct analysis *analysis, const struct report_options *report);
+// The same for `annotate`. `browser` is what --tui and --stdio left.
+bool browse_code_if_wanted(struct session *session, enum tristate browser,
+                           const struct analysis *analysis, const struct annotate_options *annotate,
+                           bool has_header);

@@ -268,6 +268,6 @@ const struct command report_command = {
     .defaults = &(const struct settings){.analysis = ANALYSIS_DEFAULTS,
                                          .report = {.layout.sums_children = true,
                                                     .graph = {GRAPH_TREE, .threshold = 0.5},
-                                                    .time_quantum = 100000000}},
+                                                    .time_quantum = DEFAULT_TIME_QUANTUM}},
     .run = run,
 };

@@ -4,6 +4,8 @@
 #include "output/graph_text.h"
 #include "output/table_text.h"
 
+#define DEFAULT_TIME_QUANTUM 100000000 // nanoseconds
+
 enum chain_order {
     ORDER_USUAL, // callers first if children are summed, else callees
     ORDER_CALLERS_FIRST,

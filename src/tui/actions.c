@@ -161,7 +161,7 @@ static void choose_view(struct browser *browser)
             offer(&menu, views[i].key, "%s", views[i].label);
     offer(&menu, 'k', "By keys that you type, as for --sort");
     offer(&menu, 'T', options.layout.is_hierarchy ? "As a flat table" : "As a hierarchy");
-    if (study->collected.chain_details)
+    if (fields & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER))
         offer(&menu, 'x', options.layout.sums_children ? "Without children" : "With children");
     int key = dialog_choose(browser_backdrop(browser), "Views", menu.choices, menu.count);
     for (size_t i = 0; i < COUNT_OF(views); i++) {

@@ -31,7 +31,7 @@ static bool list_lines(struct code_view *view)
 {
     view->shown.count = 0;
     for (u32 i = 0; i < view->annotation->lines.count; i++)
-        if ((!view->settings.hides_source ||
+        if ((!view->study->code.hides_source ||
              view->annotation->lines.items[i].kind == ANNOTATED_INSTRUCTION) &&
             !vec_push(view->study->context, &view->shown, i))
             return false;
@@ -106,7 +106,7 @@ static const struct key_help help[] = {
 // Returns whether the key was one of these.
 static bool toggle(struct code_view *view, int key)
 {
-    struct code_settings *settings = &view->settings;
+    struct code_settings *settings = &view->study->code;
     u32 chosen = chosen_line(view);
     bool *setting = key == 's'   ? &settings->hides_source
                     : key == 'k' ? &settings->hides_numbers
@@ -198,13 +198,15 @@ static void browse(struct pane pane, struct place place, const char *inlined)
     for (int key; has_lines && (key = show_and_read_key(backdrop)) != 'q' && key != INPUT_ESCAPE &&
                   key != INPUT_QUIT;) {
         struct place callee;
+        u32 chosen = chosen_line(view);
         if (!handle_key(&pane, backdrop, key, &callee))
             continue;
         if (pane.nesting == MOST_NESTED_CALLS)
             dialog_tell(backdrop, "Too deep", "Go back with q before following more calls.");
         else
-            browse((struct pane){{study, .settings = view->settings}, .nesting = pane.nesting + 1},
-                   callee, NULL);
+            browse((struct pane){{study}, .nesting = pane.nesting + 1}, callee, NULL);
+        if ((has_lines = list_lines(view))) // the source may have been hidden meanwhile
+            go_to(view, chosen);
     }
     vec_free(study->context, &view->shown);
     annotation_destroy(view->annotation);

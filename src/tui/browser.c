@@ -1,6 +1,7 @@
 #include "tui/browser.h"
 
 #include "tui/actions.h"
+#include "tui/panes.h"
 
 static const struct key_help help[] = {
     {"", "Moving"},
@@ -169,12 +170,32 @@ static void handle_key(struct browser *browser, int key)
     }
 }
 
-static void browse(struct browser *browser)
+static void annotate_hottest(struct study *study, const struct hot_function_options *options)
+{
+    struct hot_functions *functions =
+        hot_functions_create(study->profile, study->recording, options);
+    struct hot_function hottest;
+    bool is_found = functions && hot_functions_next(functions, &hottest);
+    for (size_t i = 0; is_found && i < hottest.set->events.count; i++) {
+        u32 event = hottest.set->events.items[i]->index;
+        if (study->profile->totals.items[event].all.count)
+            study->table = study->rows->seats[event].table;
+    }
+    hot_functions_destroy(functions);
+    if (is_found)
+        show_annotation(study, hottest.place);
+}
+
+static void browse(struct browser *browser, const struct hot_function_options *functions)
 {
     struct study *study = &browser->study;
     if (!study_set_view(study, &browser->first_view))
         return;
     if (!report_check_samples(study->rows, study->recording) || !outline_load(&browser->outline))
+        return;
+    if (functions)
+        annotate_hottest(study, functions);
+    if (functions && functions->symbol)
         return;
     browser->outline.direction =
         study->collected.starts_with_callers ? TOWARD_CALLEES : TOWARD_CALLERS;
@@ -193,9 +214,13 @@ void browser_run(struct recording *recording, const struct analysis_options *ana
         .first_view = *options->report,
     };
     study_init(&browser.study, &screen, recording, analysis);
-    browser.study.annotating = options->annotation;
+    struct annotation_options annotating = *options->annotation;
+    browser.study.annotating = &annotating;
+    browser.study.code = options->code;
+    browser.study.code.hides_source = annotating.hides_source;
+    annotating.hides_source = false; // a key brings it back
     if (screen_open(&screen, recording->context, options->uses_colour))
-        browse(&browser);
+        browse(&browser, options->functions);
     screen_close(&screen);
     outline_free(&browser.outline);
     study_free(&browser.study);

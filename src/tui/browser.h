@@ -1,12 +1,16 @@
-// `report` on a terminal. docs/browser.md describes it.
+// `report` and `annotate` on a terminal. docs/browser.md describes it.
 #pragma once
 
-#include "analysis/annotation.h"
+#include "analysis/hot_functions.h"
 #include "output/report.h"
+#include "tui/code_settings.h"
 
 struct browser_options {
     const struct report_options *report; // the first view
     const struct annotation_options *annotation;
+    struct code_settings code;
+    // If set, it opens at the hottest of these functions. With a symbol, that is all that it shows.
+    const struct hot_function_options *functions;
     bool uses_colour;
 };
 

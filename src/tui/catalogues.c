@@ -81,11 +81,18 @@ void show_symbols(struct study *study, const struct origin *origin)
     listing_browse(&listing);
 }
 
+// The kernel's map has the name of a symbol after its own.
+static bool is_mapped_as(const struct binary *binary, const char *path)
+{
+    return binary->identity.kind == BINARY_KERNEL ? starts_with(path, "[kernel.kallsyms]")
+                                                  : same_text(path, binary->identity.path);
+}
+
 // Of any binary with samples that has the path, + 1; else 0.
-static u64 find_origin(const struct places *places, struct record_text path)
+static u64 find_origin(const struct places *places, const char *path)
 {
     vec_for_each (origin, &places->origins)
-        if (origin->binary && record_text_is(path, origin->binary->identity.path))
+        if (origin->binary && is_mapped_as(origin->binary, path))
             return (u64)(origin - places->origins.items) + 1;
     return 0;
 }
@@ -101,7 +108,7 @@ static void show_symbols_of_map(void *argument, u64 tag)
     struct map_catalogue *catalogue = argument;
     const struct places *places = &catalogue->study->profile->places;
     const char *path = shelf_get(&catalogue->paths, tag);
-    u64 origin = path ? find_origin(places, (struct record_text){path, strlen(path)}) : 0;
+    u64 origin = path ? find_origin(places, path) : 0;
     if (origin)
         show_symbols(catalogue->study, &places->origins.items[origin - 1]);
     else

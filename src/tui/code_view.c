@@ -24,16 +24,16 @@ int code_view_height(const struct code_view *view)
 
 static double share_of(const struct code_view *view, const struct sums *sums, u32 column)
 {
-    struct sums total = view->settings.is_global ? study_total(view->study, column)
-                                                 : view->annotation->totals[column];
-    u64 part = view->settings.counts_hits ? sums[column].count : sums[column].period;
-    u64 whole = view->settings.counts_hits ? total.count : total.period;
+    struct sums total = view->study->code.is_global ? study_total(view->study, column)
+                                                    : view->annotation->totals[column];
+    u64 part = view->study->code.counts_hits ? sums[column].count : sums[column].period;
+    u64 whole = view->study->code.counts_hits ? total.count : total.period;
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
 static int figure_width(const struct code_view *view)
 {
-    return view->settings.figure == SHOWS_PERIOD ? 14 : 8;
+    return view->study->code.figure == SHOWS_PERIOD ? 14 : 8;
 }
 
 static void write_figures(const struct code_view *view, struct pen *pen,
@@ -48,11 +48,11 @@ static void write_figures(const struct code_view *view, struct pen *pen,
         enum style style = is_code ? style_of_share(share) : STYLE_FAINT;
         if (!sums || !sums[i].count)
             pen_pad(pen, STYLE_PLAIN, pen->x + width);
-        else if (view->settings.figure == SHOWS_PERCENT)
+        else if (view->study->code.figure == SHOWS_PERCENT)
             pen_format(pen, style, "%*.2f%%", width - 1, share);
         else
             pen_format(pen, style, "%*" PRIu64, width,
-                       view->settings.figure == SHOWS_PERIOD ? sums[i].period : sums[i].count);
+                       view->study->code.figure == SHOWS_PERIOD ? sums[i].period : sums[i].count);
     }
     pen_write(pen, STYLE_PLAIN, " ");
     if (pen->screen->width < LEAST_WIDTH_FOR_GAUGES)
@@ -76,7 +76,7 @@ static struct arrow find_arrow(const struct code_view *view)
     u32 chosen = view->shown.items[view->scroll.cursor];
     const struct annotated_line *lines = view->annotation->lines.items;
     size_t count = view->annotation->lines.count;
-    if (view->settings.hides_arrows || lines[chosen].kind != ANNOTATED_INSTRUCTION)
+    if (view->study->code.hides_arrows || lines[chosen].kind != ANNOTATED_INSTRUCTION)
         return (struct arrow){NO_LINE, NO_LINE};
     if (lines[chosen].target_line != NO_LINE)
         return (struct arrow){chosen, lines[chosen].target_line};
@@ -120,7 +120,7 @@ static void write_instruction(const struct code_view *view, struct pen *pen,
     text_append(&text, line->text, mnemonic);
     pen_write(pen, line->sums ? STYLE_STRONG : STYLE_PLAIN, text_string(&text));
     bool is_jump = line->target_line != NO_LINE;
-    if (view->settings.is_raw || (!is_jump && !line->target_name) ||
+    if (view->study->code.is_raw || (!is_jump && !line->target_name) ||
         line->short_length < mnemonic) {
         pen_write(pen, STYLE_PLAIN, line->text + mnemonic);
         return;
@@ -140,7 +140,7 @@ static void write_instruction(const struct code_view *view, struct pen *pen,
 static int address_width(const struct code_view *view)
 {
     const struct annotation *annotation = view->annotation;
-    u64 last = (view->settings.is_raw ? annotation->address : 0) + annotation->size;
+    u64 last = (view->study->code.is_raw ? annotation->address : 0) + annotation->size;
     return MAX(snprintf(NULL, 0, "%" PRIx64, last), 6);
 }
 
@@ -153,7 +153,7 @@ static void draw_line(const struct code_view *view, struct pen *pen, u32 number,
     int width = address_width(view);
     if (is_code)
         pen_format(pen, line->is_jump_target ? STYLE_ACCENT : STYLE_FAINT, "%*" PRIx64 " ", width,
-                   (view->settings.is_raw ? annotation->address : 0) + line->offset);
+                   (view->study->code.is_raw ? annotation->address : 0) + line->offset);
     else
         pen_pad(pen, STYLE_PLAIN, pen->x + width + 1);
     pen_format(pen, STYLE_ACCENT, "%s", arrow_part(pen->screen, arrow, number));
@@ -162,12 +162,12 @@ static void draw_line(const struct code_view *view, struct pen *pen, u32 number,
     pen->x -= view->shift;
     pen->mark = view->search.text;
     if (is_code) {
-        pen_write(pen, STYLE_PLAIN, view->settings.hides_source ? "" : "      ");
+        pen_write(pen, STYLE_PLAIN, view->study->code.hides_source ? "" : "      ");
         write_instruction(view, pen, line);
     } else if (line->kind == ANNOTATED_ORIGIN) {
         pen_write_name(pen, pen_look(pen, STYLE_INLINED), line->text, pen_room(pen));
     } else {
-        if (!view->settings.hides_numbers)
+        if (!view->study->code.hides_numbers && !line->is_unread)
             pen_format(pen, STYLE_FAINT, "%-5" PRIu32 " ", line->number);
         pen_write(pen, STYLE_SOURCE, line->text);
     }
@@ -181,12 +181,12 @@ static void draw_headings(const struct code_view *view)
     struct screen *screen = view->study->screen;
     struct pen pen = pen_at(screen, 1);
     pen_format(&pen, STYLE_HEADING, "%*s  ", figure_width(view) * (int)annotation->event_count,
-               figures[view->settings.figure]);
+               figures[view->study->code.figure]);
     char text[128];
     snprintf(text, sizeof text, "  %.2f%% of all; %s %s ",
              study_share(view->study, 0, annotation->totals->period),
-             view->settings.is_global ? "global" : "local",
-             view->settings.counts_hits ? "hits" : "period");
+             view->study->code.is_global ? "global" : "local",
+             view->study->code.counts_hits ? "hits" : "period");
     pen_write_last(&pen, STYLE_FAINT, text);
     pen_write_name(&pen, look_of(screen, STYLE_STRONG), annotation->name, pen_room(&pen));
     pen_format(&pen, STYLE_FAINT, "  %s", annotation->binary_name);

@@ -4,25 +4,10 @@
 #include "analysis/annotation.h"
 #include "tui/study.h"
 
-enum code_figure {
-    SHOWS_PERCENT,
-    SHOWS_PERIOD,
-    SHOWS_SAMPLES,
-    CODE_FIGURES,
-};
-
-// What the user has toggled. A called function opens with the same.
-struct code_settings {
-    enum code_figure figure;
-    bool hides_source, hides_arrows, hides_numbers, is_raw;
-    bool is_global; // percentages are of the event, not of the function
-    bool counts_hits;
-};
-
 struct code_view {
     struct study *study;
     struct annotation *annotation;
-    struct code_settings settings;
+
     VEC(u32) shown; // the numbers of the lines that are not hidden
     struct scroll scroll;
     int shift; // columns of text scrolled away

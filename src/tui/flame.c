@@ -16,7 +16,8 @@ struct box {
     u64 number; // in the tree; 0 for the root
     struct call_node node;
     size_t parent;
-    double left, right; // in cells
+    double left, right;               // in cells
+    double crumbs_left, crumbs_right; // of the callees that are too narrow to have boxes
     int depth;
 };
 
@@ -44,6 +45,7 @@ static void lay_out(struct flame *flame)
     vec_for_each (box, &flame->boxes) {
         box->left = 0;
         box->right = flame->width;
+        box->crumbs_left = box->crumbs_right = 0;
     }
     u64 whole = MAX(vec_last(&flame->boxes)->node.total.period, 1U);
     double scale = flame->width / (double)whole;
@@ -58,11 +60,13 @@ static void lay_out(struct flame *flame)
         double left = parent.left;
         vec_for_each (fork, &forks) {
             double right = left + (double)fork->node.total.period * scale;
-            struct box box = {fork->number, fork->node, i, left, right, parent.depth + 1};
+            struct box box = {fork->number, fork->node, i, left, right, .depth = parent.depth + 1};
             if (!vec_push(study->context, &flame->boxes, box))
                 break;
             left = right;
         }
+        flame->boxes.items[i].crumbs_left = left;
+        flame->boxes.items[i].crumbs_right = parent.right - (double)parent.node.own.period * scale;
     }
     vec_free(study->context, &forks);
 }
@@ -136,7 +140,7 @@ static void weigh_matches(struct flame *flame)
             if (!slot->is_known || slot->place.value != place.value ||
                 slot->place.origin != place.origin || slot->place.kind != place.kind) {
                 label.length = 0;
-                path_append_label(&study->profile->places, &place, PATH_BY_FUNCTION, &label);
+                append_frame_label(&study->profile->places, &place, PATH_BY_FUNCTION, &label);
                 *slot = (struct remembered_match){
                     place, true, text_search(text_string(&label), flame->search.text)};
             }
@@ -154,7 +158,7 @@ static struct look look_of_frame(const struct screen *screen, enum code_kind kin
     } palettes[] = {
         [CODE_OF_USER] = {{209, 215, 216, 214, 221, 222}, 3},
         [CODE_OF_KERNEL] = {{75, 111, 110, 117, 74, 153}, 6},
-        [CODE_INLINED] = {{115, 116, 80, 79, 152, 122}, 7},
+        [CODE_INLINED] = {{115, 116, 80, 79, 152, 73}, 7},
         [CODE_GENERATED] = {{113, 149, 114, 150, 107, 156}, 2},
         [CODE_NAMELESS] = {{248, 250, 249, 251, 247, 252}, 7},
     };
@@ -170,8 +174,8 @@ static struct look look_of_frame(const struct screen *screen, enum code_kind kin
 static void append_label(const struct flame *flame, const struct box *box, struct text *label)
 {
     if (box->number)
-        path_append_label(&flame->study->profile->places, &box->node.place, PATH_BY_FUNCTION,
-                          label);
+        append_frame_label(&flame->study->profile->places, &box->node.place, PATH_BY_FUNCTION,
+                           label);
     else
         text_add(label, "all");
 }
@@ -205,6 +209,15 @@ static void draw_box_of(const struct flame *flame, size_t index, int y)
     if (pen_room(&pen) > 2)
         pen_write_name(&pen, look, text_string(&label), pen_room(&pen));
     pen_fill(&pen, look, " ", pen.right);
+}
+
+static void draw_crumbs(struct screen *screen, const struct box *box, int y)
+{
+    struct pen pen = pen_at(screen, y);
+    pen.x = cell_at(box->crumbs_left);
+    if (box->crumbs_right - box->crumbs_left >= 1)
+        pen_fill(&pen, look_of(screen, STYLE_FAINT), glyph(screen, "░", ":"),
+                 cell_at(box->crumbs_right));
 }
 
 static int height_of(const struct flame *flame)
@@ -244,13 +257,15 @@ static void draw(void *argument)
         lay_out(flame);
     int height = height_of(flame);
     flame->scroll.cursor = (u64)flame->boxes.items[flame->chosen].depth;
-    scroll_settle(&flame->scroll, (u64)vec_last(&flame->boxes)->depth + 1, height);
+    scroll_settle(&flame->scroll, (u64)vec_last(&flame->boxes)->depth + 2, height);
     study_draw_title(study,
                      flame->direction == TOWARD_CALLEES ? "flame graph" : "flame graph, inverted");
     for (size_t i = 0; i < flame->boxes.count; i++) {
         int y = flame->boxes.items[i].depth - (int)flame->scroll.top;
         if (y >= 0 && y < height)
             draw_box_of(flame, i, TOP + y);
+        if (y + 1 >= 0 && y + 1 < height)
+            draw_crumbs(study->screen, &flame->boxes.items[i], TOP + y + 1);
     }
     draw_footer(flame);
 }
@@ -303,7 +318,8 @@ static const struct key_help help[] = {
     {"a", "Annotate the function"},
     {"Tab", "Next event"},
     {"q f", "Back to the table"},
-    {"", "Orange is user code, blue the kernel, teal inlined, green JIT"},
+    {"", "Orange is user code, blue the kernel, teal inlined, green JIT."},
+    {"", "Shading stands for frames too narrow to draw."},
     {0},
 };
 

@@ -2,6 +2,8 @@
 
 #include "base/sort.h"
 
+#include <inttypes.h>
+
 static bool fork_before(const struct fork *a, const struct fork *b, const struct text *orders)
 {
     if (a->node.total.period != b->node.total.period)
@@ -34,6 +36,17 @@ bool forks_append(fork_vec *forks, struct places *places, const struct call_tree
     if (forks->count > first)
         sort_forks(forks->items + first, forks->count - first, &orders);
     return true;
+}
+
+void append_frame_label(struct places *places, const struct place *place, enum path_key key,
+                        struct text *text)
+{
+    const struct binary *binary = place_origin(places, place)->binary;
+    if (place->kind != PLACE_ADDRESS)
+        path_append_label(places, place, key, text);
+    else
+        text_format(text, "%s%s0x%" PRIx64, binary ? binary->shown_name : "", binary ? "+" : "",
+                    place->value);
 }
 
 enum code_kind code_kind_of(const struct places *places, const struct place *place)

@@ -16,6 +16,10 @@ typedef VEC(struct fork) fork_vec;
 MUST_CHECK bool forks_append(fork_vec *forks, struct places *places, const struct call_tree *tree,
                              const struct call_node *parent, u64 least);
 
+// As path_append_label(), but code with no name is shown by its binary and its offset there.
+void append_frame_label(struct places *places, const struct place *place, enum path_key key,
+                        struct text *text);
+
 enum code_kind {
     CODE_OF_USER,
     CODE_OF_KERNEL,

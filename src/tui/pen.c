@@ -232,10 +232,11 @@ void pen_write_name(struct pen *pen, struct look look, const char *name, int wid
     for (int most = 3; most >= 0 && !fits(screen, shown, width); most--)
         shown = elide_arguments(name, most, ellipsis, shortened) ? shortened : name;
     int end = pen->x + width;
-    if (!fits(screen, shown, width) && width > 4 && strstr(shown, "::")) {
-        pen_write_as(pen, look, ellipsis, strlen(ellipsis));
+    if (!fits(screen, shown, width) && strstr(shown, "::")) {
         for (const char *scope; !fits(screen, shown, width - 1) && (scope = strstr(shown, "::"));)
             shown = scope + 2;
+        if (fits(screen, shown, width - 1)) // one mark of a cut is enough
+            pen_write_as(pen, look, ellipsis, strlen(ellipsis));
     }
     struct pen clipped = *pen;
     bool is_cut = width > 1 && !fits(screen, shown, end - pen->x);
@@ -250,13 +251,11 @@ void pen_write_name(struct pen *pen, struct look look, const char *name, int wid
 
 void pen_write_gauge(struct pen *pen, enum style style, double fraction, int width)
 {
-    static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    static const char *const halves[] = {" ", "╸", "━"};
     struct look look = pen_look(pen, style);
-    if (pen->is_selected && !pen->screen->colours)
-        fraction = 0;
-    int filled = (int)(CLAMP(fraction, 0, 1) * width * 8 + 0.5);
-    for (int i = 0; i < width; i++, filled -= 8) {
-        const char *part = glyph(pen->screen, eighths[CLAMP(filled, 0, 8)], filled > 3 ? "#" : " ");
+    int filled = (int)(CLAMP(fraction, 0, 1) * width * 2 + 0.5);
+    for (int i = 0; i < width; i++, filled -= 2) {
+        const char *part = glyph(pen->screen, halves[CLAMP(filled, 0, 2)], filled > 0 ? "=" : " ");
         pen_write_as(pen, look, part, strlen(part));
     }
 }

@@ -54,9 +54,8 @@ static bool function_matches(const struct examples *examples, const struct strea
         return false;
     if (place->kind == PLACE_ADDRESS)
         return !frame->symbol &&
-               (examples->details & DETAIL_SYMBOL
-                    ? frame->place->offset == place->value || frame->place->address == place->value
-                    : frame->place->offset == place->offset);
+               frame->place->offset ==
+                   (examples->details & DETAIL_SYMBOL ? place->value : place->offset);
     if (place->kind == PLACE_INLINED)
         return frame->inline_depth && name_is(frame->function, place_name(places, place, true));
     bool has_offset =

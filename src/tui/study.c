@@ -108,9 +108,7 @@ static bool adapt_stack(void *argument, struct stack *stack)
         return true;
     if ((study->turning.reverses || study->turning.strips) && !repack_chain(study, stack))
         return false;
-    // Nameless code is known by its offset as an ip, but by its address in a chain.
-    bool starts_with_ip = study->collected.starts_with_callers == study->turning.reverses;
-    if (study->turning.starts_at_chain && !(starts_with_ip && stack->ip.kind == PLACE_ADDRESS)) {
+    if (study->turning.starts_at_chain) {
         struct cursor chain = stack->chain;
         stack->ip = unpack_place(&chain);
     }
@@ -135,6 +133,7 @@ bool study_gather(struct study *study, struct paths *paths, u64 least, enum dire
 static void widen(const struct study *study, struct profile_options *wanted)
 {
     wanted->details |= ANNOTATION_DETAILS | DETAIL_COMM | study->zoom.task_detail;
+    wanted->shows_offsets = true; // so that a stripped library is one tree in every process
     if (!study_can_reread(study))
         wanted->details |= DETAIL_THREAD | DETAIL_PROCESS | DETAIL_CPU;
     if (wanted->chain_details)

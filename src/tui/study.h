@@ -5,6 +5,7 @@
 #include "analysis/annotation.h"
 #include "output/report.h"
 #include "tui/activity.h"
+#include "tui/code_settings.h"
 #include "tui/dialog.h"
 
 // Held as text and task ids, which outlast a new reading.
@@ -36,6 +37,7 @@ struct study {
     struct rows *rows;
     u32 table;
     const struct annotation_options *annotating;
+    struct code_settings code;
     struct annotator *annotator; // made at the first need
 
     // The rest is study.c's.

@@ -130,7 +130,7 @@ static void write_share(struct pen *pen, double share, int width)
 
 static void write_gauge(struct pen *pen, double share, bool is_faint)
 {
-    pen_write_gauge(pen, is_faint ? STYLE_FAINT : style_of_share(share), share / 100, GAUGE_WIDTH);
+    pen_write_gauge(pen, is_faint ? STYLE_FAINT : STYLE_ACCENT, share / 100, GAUGE_WIDTH);
     pen_write(pen, STYLE_PLAIN, " ");
 }
 
@@ -263,7 +263,7 @@ static void draw_branch(struct table_view *view, const struct grid *grid, struct
     append_rails(study->screen, &branch, line, (u32)MAX(pen_room(pen) / 6, 2), &text);
     pen_write(pen, STYLE_FAINT, text_string(&text));
     text.length = 0;
-    path_append_label(places, &branch.place, study->graph.key, &text);
+    append_frame_label(places, &branch.place, study->graph.key, &text);
     pen->mark = view->outline->search.text;
     write_function(pen, style_of_code(code_kind_of(places, &branch.place)), text_string(&text),
                    pen_room(pen));
@@ -281,7 +281,7 @@ void table_view_append_line(struct table_view *view, struct line line, struct te
     if (line.is_branch && outline_branch(view->outline, line.index, &branch)) {
         text_format(text, "%*.2f%%    ", SHARE_WIDTH - 1, share_of_branch(study, &branch));
         append_rails(study->screen, &branch, line, UINT32_MAX, text);
-        path_append_label(&study->profile->places, &branch.place, study->graph.key, text);
+        append_frame_label(&study->profile->places, &branch.place, study->graph.key, text);
     }
     if (line.is_branch || !outline_row(view->outline, line.index, &row))
         return;
@@ -314,13 +314,13 @@ static void draw_detail(struct table_view *view, struct line line)
     struct row row;
     u64 count = 0;
     if (line.is_branch && outline_branch(outline, line.index, &branch)) {
-        path_append_label(places, &branch.place, PATH_BY_FUNCTION, &name);
+        append_frame_label(places, &branch.place, PATH_BY_FUNCTION, &name);
         origin = place_origin(places, &branch.place);
         count = branch.total.count;
     } else if (!line.is_branch && outline_row(outline, line.index, &row)) {
         struct place place = outline_key(outline, &row).place;
         if (outline->study->layout.level_details[row.level] & DETAIL_SYMBOL)
-            path_append_label(places, &place, PATH_BY_FUNCTION, &name);
+            append_frame_label(places, &place, PATH_BY_FUNCTION, &name);
         origin = outline_origin(outline, &row);
         count = row.figures[FIGURE_SAMPLES];
     }
