@@ -33,6 +33,8 @@ static enum exit_status run_in_session(const struct command *command, struct inv
 enum exit_status cli_run(const struct command *command, int count, char *const *words,
                          struct session_options options, const struct cli_hooks *hooks)
 {
+    if (command->dispatch)
+        return command->dispatch(count, words, options, hooks);
     // The settings decide the budget, so they cannot come from it.
     struct invocation *invocation = alloca(sizeof *invocation + command->settings_size);
     *invocation = (struct invocation){.session = options};
@@ -61,6 +63,9 @@ static bool is_for_perf(const char *name)
 static char **find_perf_command(int count, char **words)
 {
     char **name = count > 1 && same_text(words[0], help_command.name) ? words + 1 : words;
+    const struct command *shared = count > 0 ? command_find(words[0]) : NULL;
+    if (shared && shared->is_for_perf)
+        return shared->is_for_perf(count - 1, words + 1) ? words : NULL;
     return count > 0 && is_for_perf(*name) ? name : NULL;
 }
 

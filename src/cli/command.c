@@ -13,6 +13,8 @@ const struct command *const commands[] = {
     &diff_command,
     &export_command,
     &inject_command,
+    &evlist_command,
+    &kvm_command,
     &doctor_command,
     &help_command,
     &version_command,

@@ -5,6 +5,8 @@
 #include "cli/options.h"
 #include "cli/session.h"
 
+struct cli_hooks;
+
 struct example {
     const char *line; // what follows "perflite "; null ends the list
     const char *purpose;
@@ -27,6 +29,12 @@ struct command {
     // Frees all that it allocates, and prints nothing itself: it writes to session->output, and
     // reports through context_warn() and context_fail(). FAILURE_USAGE gives exit status 2.
     void (*run)(struct session *session, void *settings);
+
+    // For a command with subcommands, of which perf keeps some; else null. `words` follow its name.
+    bool (*is_for_perf)(int count, char *const *words);
+    // Takes the place of parsing and `run`, for the other subcommands.
+    enum exit_status (*dispatch)(int count, char *const *words, struct session_options options,
+                                 const struct cli_hooks *hooks);
 };
 
 extern const struct command report_command;
@@ -35,6 +43,8 @@ extern const struct command annotate_command;
 extern const struct command diff_command;
 extern const struct command export_command;
 extern const struct command inject_command;
+extern const struct command evlist_command;
+extern const struct command kvm_command;
 extern const struct command doctor_command;
 extern const struct command help_command;
 extern const struct command version_command;

@@ -110,34 +110,43 @@ static const char *const flag_names[] = {"disabled",
                                          "defer_callchain",
                                          "defer_output"};
 
+struct attribute_list {
+    struct text *text;
+    const char *equals; // what comes between a name and its value
+};
+
+static struct text *add_name(struct attribute_list list, const char *name)
+{
+    text_format(list.text, ", %s%s", name, list.equals);
+    return list.text;
+}
+
 // An attribute that is zero is left out.
-static void add_decimal(struct text *text, const char *name, u64 value)
+static void add_decimal(struct attribute_list list, const char *name, u64 value)
 {
     if (value)
-        text_format(text, ", %s = %" PRIu64, name, value);
+        text_format(add_name(list, name), "%" PRIu64, value);
 }
 
-static void add_hex(struct text *text, const char *name, u64 value)
+static void add_hex(struct attribute_list list, const char *name, u64 value)
 {
     if (value)
-        text_format(text, ", %s = %#" PRIx64, name, value);
+        text_format(add_name(list, name), "%#" PRIx64, value);
 }
 
-static void add_bits(struct text *text, const char *name, u64 value, const char *const *bit_names,
-                     size_t count)
+static void add_bits(struct attribute_list list, const char *name, u64 value,
+                     const char *const *bit_names, size_t count)
 {
-    if (value)
-        text_format(text, ", %s = ", name);
+    struct text *text = value ? add_name(list, name) : list.text;
     size_t start = text->length;
     for (size_t bit = 0; bit < count; bit++)
         if (value >> bit & 1)
             text_format(text, "%s%s", text->length > start ? "|" : "", bit_names[bit]);
 }
 
-static void add_sample_type(struct text *text, u64 value)
+static void add_sample_type(struct attribute_list list, u64 value)
 {
-    if (value)
-        text_add(text, ", sample_type = ");
+    struct text *text = value ? add_name(list, "sample_type") : list.text;
     size_t start = text->length;
     for (size_t i = 0; i < COUNT_OF(sample_fields); i++)
         if (value & sample_fields[i].bit)
@@ -157,7 +166,7 @@ static void add_type(const struct recording *recording, u32 type, struct text *t
         add_pmu_name(recording, type, &name);
     if (!name.length && type < COUNT_OF(type_names))
         text_format(&name, "PERF_TYPE_%s", type_names[type]);
-    text_format(text, name.length ? ", type = %u (%s)" : ", type = %u", type, text_string(&name));
+    text_format(text, name.length ? "%u (%s)" : "%u", type, text_string(&name));
 }
 
 static void name_cache_config(u64 config, struct text *text)
@@ -200,42 +209,44 @@ static void add_config(const struct recording *recording, const struct event_att
         text_format(&name, "PERF_COUNT_SW_%s", software_names[attr->config]);
     else if (attr->type == EVENT_TRACEPOINT)
         tracing_data_append_name(recording, attr->config, &name);
-    text_format(text, ", config = %#" PRIx64, attr->config);
+    text_format(text, "%#" PRIx64, attr->config);
     if (name.length)
         text_format(text, " (%s)", text_string(&name));
 }
 
-static void add_attributes(const struct recording *recording, const struct event_attr *attr,
-                           struct text *text)
+void header_append_attributes(const struct recording *recording, const struct event_attr *attr,
+                              const char *equals, struct text *text)
 {
+    struct attribute_list list = {text, equals};
+    text_format(text, "type%s", equals);
     add_type(recording, attr->type, text);
-    add_decimal(text, "size", attr->size);
-    add_config(recording, attr, text);
-    add_decimal(text, "{ sample_period, sample_freq }", attr->sample_period);
-    add_sample_type(text, attr->sample_type);
-    add_bits(text, "read_format", attr->read_format, read_names, COUNT_OF(read_names));
+    add_decimal(list, "size", attr->size);
+    add_config(recording, attr, add_name(list, "config"));
+    add_decimal(list, "{ sample_period, sample_freq }", attr->sample_period);
+    add_sample_type(list, attr->sample_type);
+    add_bits(list, "read_format", attr->read_format, read_names, COUNT_OF(read_names));
     for (unsigned bit = 0; bit < COUNT_OF(flag_names); bit++)
         if (flag_names[bit])
-            add_decimal(text, flag_names[bit],
+            add_decimal(list, flag_names[bit],
                         attr->flags >> bit & (bit == ATTR_PRECISE_IP ? 3 : 1));
-    add_decimal(text, "{ wakeup_events, wakeup_watermark }", attr->wakeup);
-    add_decimal(text, "bp_type", attr->breakpoint_type);
-    add_hex(text, "{ bp_addr, config1 }", attr->config1);
-    add_hex(text, "{ bp_len, config2 }", attr->config2);
-    add_bits(text, "branch_sample_type", attr->branch_sample_type, branch_names,
+    add_decimal(list, "{ wakeup_events, wakeup_watermark }", attr->wakeup);
+    add_decimal(list, "bp_type", attr->breakpoint_type);
+    add_hex(list, "{ bp_addr, config1 }", attr->config1);
+    add_hex(list, "{ bp_len, config2 }", attr->config2);
+    add_bits(list, "branch_sample_type", attr->branch_sample_type, branch_names,
              COUNT_OF(branch_names));
-    add_hex(text, "sample_regs_user", attr->user_registers);
-    add_decimal(text, "sample_stack_user", attr->user_stack_size);
+    add_hex(list, "sample_regs_user", attr->user_registers);
+    add_decimal(list, "sample_stack_user", attr->user_stack_size);
     if (attr->clock_id)
-        text_format(text, ", clockid = %d", attr->clock_id);
-    add_hex(text, "sample_regs_intr", attr->interrupt_registers);
-    add_decimal(text, "aux_watermark", attr->aux_watermark);
-    add_decimal(text, "sample_max_stack", attr->max_stack);
-    add_decimal(text, "aux_sample_size", attr->aux_sample_size);
-    add_decimal(text, "sig_data", attr->signal_data);
-    add_decimal(text, "aux_start_paused", attr->aux_action & 1);
-    add_decimal(text, "aux_pause", attr->aux_action >> 1 & 1);
-    add_decimal(text, "aux_resume", attr->aux_action >> 2 & 1);
+        text_format(add_name(list, "clockid"), "%d", attr->clock_id);
+    add_hex(list, "sample_regs_intr", attr->interrupt_registers);
+    add_decimal(list, "aux_watermark", attr->aux_watermark);
+    add_decimal(list, "sample_max_stack", attr->max_stack);
+    add_decimal(list, "aux_sample_size", attr->aux_sample_size);
+    add_decimal(list, "sig_data", attr->signal_data);
+    add_decimal(list, "aux_start_paused", attr->aux_action & 1);
+    add_decimal(list, "aux_pause", attr->aux_action >> 1 & 1);
+    add_decimal(list, "aux_resume", attr->aux_action >> 2 & 1);
 }
 
 static void append_event(const struct recording *recording, struct record_text name,
@@ -250,7 +261,8 @@ static void append_event(const struct recording *recording, struct record_text n
             text_format(text, ", %" PRIu64, cursor_u64(&ids));
         text_add(text, " }");
     }
-    add_attributes(recording, attr, text);
+    text_add(text, ", ");
+    header_append_attributes(recording, attr, " = ", text);
     text_add_char(text, '\n');
 }
 

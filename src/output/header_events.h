@@ -11,3 +11,7 @@ void header_append_described_events(const struct recording *recording, struct cu
 void header_append_events(const struct recording *recording, struct text *text);
 
 void header_append_groups(const struct recording *recording, struct text *text);
+
+// A list of the attributes that are set, with `equals` between each name and its value.
+void header_append_attributes(const struct recording *recording, const struct event_attr *attr,
+                              const char *equals, struct text *text);

@@ -5,6 +5,7 @@ sources += files(
   'diff_gate.c',
   'doctor_json.c',
   'doctor_text.c',
+  'evlist.c',
   'graph_text.c',
   'header.c',
   'header_bpf.c',
