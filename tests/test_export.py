@@ -15,7 +15,7 @@ from sweep import sweep_allocations
 pytestmark = pytest.mark.unlike_perf
 
 MIB = 1 << 20
-OUTPUTS = ["out.folded", "out.pprof"]
+OUTPUTS = ["out.folded", "out.pprof", "out.parquet"]
 LINES = ["app;main;other;leaf 20", "app;main;work;leaf 40",
          "child;main;other;sys_read;copy_page 4", "child;main;work 11",
          "worker;main;work;helper 25"]
@@ -109,7 +109,9 @@ def test_many_stacks(perflite, crowd):
 @pytest.mark.parametrize("options, words", [
     ("", "--format is needed"), ("-o out.txt", "implies no format"),
     ("--format foldd", "did you mean 'folded'"), ("-o out.pprof --weight samples", "not apply"),
-    ("--format folded -o test.data", "is the input"), ("-o no/out.folded", "no/out.folded")])
+    ("--format folded -o test.data", "is the input"), ("-o no/out.folded", "no/out.folded"),
+    ("--format parquet", "cannot be streamed"), ("-o no/out.parquet", "no/out.parquet"),
+    ("--format parquet -fo test.data", "not a directory")])
 def test_refusals(perflite, tmp_path, options, words):
     assert perflite.attempt("export", profile(tmp_path, True), *options.split()).fails(words)
     assert not list(tmp_path.glob("out*"))
@@ -148,7 +150,26 @@ def test_a_failure_leaves_the_older_result_and_nothing_else(perflite, tmp_path, 
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_any_allocation_may_fail(perflite, tmp_path, name):
     path = profile(tmp_path, True).write(tmp_path / "test.data")
-    (tmp_path / "results").mkdir()
-    # The sweep compares what is streamed.
-    where = ["--format", name.split(".")[1]]
+    perflite.succeed("export", path, *KALLSYMS, "-o", "expected" + name)
+    # The sweep compares only what is streamed.
+    where = ["-fo", name] if name == "out.parquet" else ["--format", name.split(".")[1]]
     sweep_allocations(perflite, tmp_path, ["export", "-i", path, *KALLSYMS, "--jobs=1", *where])
+    assert not list(tmp_path.glob(".perflite*"))
+    if name in where:
+        assert contents(tmp_path / name) == contents(tmp_path / ("expected" + name))
+
+
+def test_a_folder_is_replaced_only_if_that_is_safe_and_asked_for(perflite, tmp_path):
+    recording, out = profile(tmp_path, True), tmp_path / "out.parquet"
+    out.mkdir(0o700)
+    perflite.succeed("export", recording, "-o", "out.parquet/")
+    before = contents(out)
+    assert perflite.attempt("export", recording, "-o", out).fails("--force")
+    (out / "z-notes").write_text("mine")
+    assert perflite.attempt("export", recording, "-o", out, "--force").fails("other files")
+    assert contents(out) == [*before, b"mine"]
+    (out / "z-notes").unlink()
+    (tmp_path / "link.parquet").symlink_to(out)
+    perflite.succeed("export", recording, "-o", "link.parquet", "--force", "--pid", 200)
+    assert len(contents(out)) == 3 and contents(out) != before
+    assert out.stat().st_mode & 0o777 == 0o700 and not list(tmp_path.glob(".perflite*"))

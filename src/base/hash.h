@@ -1,4 +1,4 @@
-// Hashes for tables in memory. No output depends on their values.
+// Hashes for tables in memory, and fingerprints.
 #pragma once
 
 #include "base/basics.h"
@@ -10,6 +10,7 @@ struct fingerprint {
     u64 low, high;
 };
 
+// It must stay XXH3-128: the ids in exported Parquet tables are made of it.
 struct fingerprint fingerprint_bytes(const void *bytes, size_t size, u64 seed);
 
 static inline bool fingerprint_equal(struct fingerprint a, struct fingerprint b)

@@ -11,6 +11,7 @@ sources += files(
   'id_table.c',
   'output.c',
   'output_file.c',
+  'output_folder.c',
   'pointer_set.c',
   'quote.c',
   'spool.c',

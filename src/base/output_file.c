@@ -156,6 +156,24 @@ bool output_file_commit(struct output_file *file)
     return true;
 }
 
+bool output_file_open_beside(struct output_file *file, struct context *context, const char *path,
+                             const char *shown_name)
+{
+    *file = (struct output_file){.output = output_to(context, -1, shown_name),
+                                 .target = text_empty(context),
+                                 .temporary = text_empty(context)};
+    text_add(&file->target, path);
+    return create(file, 0666);
+}
+
+bool output_file_commit_as(struct output_file *file, const char *path)
+{
+    file->target.length = 0;
+    text_add(&file->target, path);
+    text_string(&file->target);
+    return output_file_commit(file);
+}
+
 void output_file_close(struct output_file *file)
 {
     if (file->output.descriptor >= 0)

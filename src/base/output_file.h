@@ -29,5 +29,10 @@ MUST_CHECK bool output_file_open(struct output_file *file, struct context *conte
 // Flushes the output and gives the file its name. It does neither if the context has failed.
 MUST_CHECK bool output_file_commit(struct output_file *file);
 
+// For output_folder.h: a new file in the folder that holds `path`, whose name is given at the end.
+MUST_CHECK bool output_file_open_beside(struct output_file *file, struct context *context,
+                                        const char *path, const char *shown_name);
+MUST_CHECK bool output_file_commit_as(struct output_file *file, const char *path);
+
 // Discards whatever was not committed.
 void output_file_close(struct output_file *file);

@@ -23,6 +23,7 @@ struct code_site code_site_of(const struct stream_frame *frame)
         .name = "",
         .path = "",
         .offset = place->offset - (place->is_return && place->offset),
+        .reference = "",
         .has_offset = true,
         .is_kernel = place->mode == MODE_KERNEL || place->mode == MODE_GUEST_KERNEL,
     };
@@ -37,8 +38,11 @@ struct code_site code_site_of(const struct stream_frame *frame)
     site.name = binary->shown_name;
     site.path = binary->shown_path;
     site.build_id = build_id_of(binary);
-    if (binary->identity.kind == BINARY_KERNEL)
+    if (binary->identity.kind == BINARY_KERNEL) {
         site.offset -= binary->identity.address;
+        if (!same_text(binary->identity.reference_symbol, "_text"))
+            site.reference = binary->identity.reference_symbol;
+    }
     return site;
 }
 

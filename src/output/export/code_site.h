@@ -11,7 +11,8 @@ struct code_site {
     // Of the instruction, or of a call's last byte: in the file, from the kernel's reference
     // symbol, or else the address.
     u64 offset;
-    bool has_offset; // not for named JIT code, whose place means nothing outside its process
+    const char *reference; // that symbol, unless it is the usual _text; else ""
+    bool has_offset;       // not for named JIT code, whose place means nothing outside its process
     bool is_kernel;
 };
 

@@ -10,6 +10,7 @@ const struct export_format *const export_formats[] = {
     &pprof_format,
     &sqlite_format,
     &postgresql_format,
+    &parquet_format,
     NULL,
 };
 // clang-format on

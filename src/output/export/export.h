@@ -59,6 +59,7 @@ extern const struct export_format folded_format;
 extern const struct export_format pprof_format;
 extern const struct export_format sqlite_format;
 extern const struct export_format postgresql_format;
+extern const struct export_format parquet_format;
 
 // Ends with null.
 extern const struct export_format *const export_formats[];

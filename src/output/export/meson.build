@@ -3,6 +3,8 @@ sources += files(
   'code_site.c',
   'export.c',
   'folded.c',
+  'parquet.c',
+  'parquet_file.c',
   'pprof.c',
   'protobuf.c',
 )
