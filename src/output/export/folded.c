@@ -1,45 +1,23 @@
 // Folded stacks, as flame graph tools read them: "COMM;OUTER;INNER WEIGHT", in the order of the
-// text.
+// text. That of one recording is sorted by folded_lines.h if it fits, and any other by a tally.
 #include "analysis/profile.h"
 #include "base/context.h"
 #include "output/digits.h"
 #include "output/export/export.h"
+#include "output/export/folded_lines.h"
 
 #define LARGEST_LINE_TABLE (48 * MIB)
+#define LARGEST_PLACE_TABLE (256 * MIB)
 
 struct folder {
     struct export_job *job;
     struct tally *lines;
     struct text event; // the name of the one that is written; empty until it is known
     bool has_met_event;
+    VEC(struct place) path; // of the stack in hand, from the thread's name in
+    u64 weight;
     struct text line;
 };
-
-// Control characters have been escaped in the same way already.
-static void add_name(struct text *line, const char *name)
-{
-    for (const char *end;; name = end + 1) {
-        end = strchrnul(name, ';');
-        text_append(line, name, (size_t)(end - name));
-        if (!*end)
-            return;
-        text_add(line, "\\x3b");
-    }
-}
-
-// Code with no symbol goes by its binary's name, in brackets.
-static void add_frame(struct text *line, struct places *places, const struct place *place)
-{
-    text_add_char(line, ';');
-    if (place->kind != PLACE_ADDRESS) {
-        add_name(line, place_name(places, place, true));
-        return;
-    }
-    const char *binary = places_string(places, place_origin(places, place)->name);
-    text_add(line, *binary == '[' ? "" : "[");
-    add_name(line, binary);
-    text_add(line, *binary == '[' ? "" : "]");
-}
 
 static bool is_same_function(const struct place *a, const struct place *b)
 {
@@ -47,19 +25,36 @@ static bool is_same_function(const struct place *a, const struct place *b)
            (a->kind == PLACE_ADDRESS || a->value == b->value);
 }
 
-static void fold(struct text *line, struct places *places, struct stack *stack)
+static bool load_path(struct folder *folder, struct stack *stack)
 {
-    line->length = 0;
-    add_name(line, places_string(places, stack->circumstances.comm));
+    struct context *context = folder->job->context;
+    folder->path.count = 0;
+    // Each packed place takes at least a byte.
+    if (!vec_reserve(context, &folder->path, cursor_left(&stack->chain) + 2))
+        return false;
+    struct place *next = folder->path.items;
+    // Like an inlined function, the thread has a string for a name.
+    *next++ = (struct place){.kind = PLACE_INLINED, .value = stack->circumstances.comm};
     bool reaches_ip = false;
-    while (cursor_left(&stack->chain)) {
-        struct place place = unpack_place(&stack->chain);
-        add_frame(line, places, &place);
-        if (place.kind != PLACE_INLINED)
-            reaches_ip = is_same_function(&place, &stack->ip);
+    for (; cursor_left(&stack->chain); next++) {
+        *next = unpack_place(&stack->chain);
+        if (next->kind != PLACE_INLINED)
+            reaches_ip = is_same_function(next, &stack->ip);
     }
     if (!reaches_ip)
-        add_frame(line, places, &stack->ip);
+        *next++ = stack->ip;
+    folder->path.count = (size_t)(next - folder->path.items);
+    folder->weight = folder->job->options->weight == WEIGHT_SAMPLES ? stack->count : stack->period;
+    return true;
+}
+
+static bool next_path(struct folder *folder, struct profile *profile, const char *event)
+{
+    struct event *const *events = folder->job->recording->events.all.items;
+    for (struct stack stack; profile_next(profile, &stack);)
+        if (same_text(events[stack.circumstances.event]->name, event))
+            return load_path(folder, &stack);
+    return false;
 }
 
 // Events have different units, so only one is written: the first that has samples, unless one was
@@ -83,23 +78,25 @@ static const char *choose_event(struct folder *folder, const struct profile *pro
     return text_string(&folder->event);
 }
 
-static void add_profile(struct folder *folder, struct profile *profile)
+static void tally_profile(struct folder *folder, struct profile *profile, const char *event)
 {
-    const char *event = choose_event(folder, profile);
-    struct event *const *events = folder->job->recording->events.all.items;
-    bool counts_samples = folder->job->options->weight == WEIGHT_SAMPLES;
+    struct places *places = &profile->places;
+    struct text *line = &folder->line;
     if (!profile_rewind(profile))
         return;
-    for (struct stack stack; profile_next(profile, &stack);) {
-        if (!same_text(events[stack.circumstances.event]->name, event))
-            continue;
-        fold(&folder->line, &profile->places, &stack);
+    while (next_path(folder, profile, event)) {
+        line->length = 0;
+        vec_for_each (place, &folder->path) {
+            text_repeat(line, ';', place > folder->path.items);
+            folded_add_place(line, places, place,
+                             place->kind == PLACE_ADDRESS ? "" : place_name(places, place, true));
+        }
         u64 *weight = context_failed(profile->context)
                           ? NULL
-                          : tally_values(folder->lines, folder->line.bytes, folder->line.length);
+                          : tally_values(folder->lines, line->bytes, line->length);
         if (!weight)
             return;
-        *weight += counts_samples ? stack.count : stack.period;
+        *weight += folder->weight;
         if (!tally_settle(folder->lines))
             return;
     }
@@ -107,28 +104,59 @@ static void add_profile(struct folder *folder, struct profile *profile)
 
 // Readers take a line that ends in two numbers for a comparison of two profiles, so the space in a
 // last name such as "stub 12" is escaped.
-static void add_line(struct text *text, const char *line, size_t size, u64 weight)
+static void end_line(struct text *text, size_t start, u64 weight)
 {
-    size_t number = size;
-    while (number && (line[number - 1] == '.' || (u8)(line[number - 1] - '0') < 10))
+    char *end = text_reserve(text, 40);
+    if (!end)
+        return;
+    char *number = end, *line = text->bytes + start;
+    while (number > line && (number[-1] == '.' || (u8)(number[-1] - '0') < 10))
         number--;
-    bool ends_in_number = number && number < size && line[number - 1] == ' ';
-    text_append(text, line, ends_in_number ? number - 1 : size);
-    if (ends_in_number) {
-        text_add(text, "\\x20");
-        text_append(text, line + number, size - number);
+    if (number > line && number < end && number[-1] == ' ') {
+        memmove(number + 3, number, (size_t)(end - number));
+        end += PUT_LITERAL(number - 1, "\\x20") - number;
     }
-    char *at = text_reserve(text, 34);
-    if (at)
-        text_commit(text, PUT_LITERAL(put_decimal(PUT_LITERAL(at, " "), weight, 0, ' '), "\n"));
+    text_commit(text, PUT_LITERAL(put_decimal(PUT_LITERAL(end, " "), weight, 0, ' '), "\n"));
+}
+
+// False, with nothing written, if it does not fit in memory.
+static bool write_profile(struct folder *folder, struct profile *profile, const char *event)
+{
+    struct output *output = folder->job->output;
+    struct folded_lines *lines = folded_lines_create(
+        &profile->places, context_share(profile->context, 15, LARGEST_PLACE_TABLE));
+    bool fits = lines && profile_rewind(profile);
+    while (fits && next_path(folder, profile, event))
+        fits = folded_lines_add(lines, folder->path.items, folder->path.count, folder->weight);
+    fits = fits && folded_lines_sort(lines, folder->job->analysis->naming.style);
+    while (fits && output_flush_if_full(output)) {
+        size_t start = output->buffer.length;
+        u64 weight;
+        if (!folded_lines_next(lines, &output->buffer, &weight))
+            break;
+        end_line(&output->buffer, start, weight);
+    }
+    folded_lines_destroy(lines);
+    return fits;
+}
+
+static void add_profile(struct folder *folder, struct profile *profile)
+{
+    const char *event = choose_event(folder, profile);
+    bool is_alone = !folder->job->options->inputs[1];
+    if (!is_alone || !write_profile(folder, profile, event))
+        tally_profile(folder, profile, event);
 }
 
 static void write_lines(struct tally *lines, struct output *output)
 {
     if (!tally_rewind(lines))
         return;
-    for (struct tally_entry entry; tally_next(lines, &entry) && output_flush_if_full(output);)
-        add_line(&output->buffer, (const char *)entry.key, entry.size, entry.values[0]);
+    for (struct tally_entry entry; tally_next(lines, &entry) && output_flush_if_full(output);) {
+        size_t start = output->buffer.length;
+        text_append(&output->buffer, entry.key, entry.size);
+        end_line(&output->buffer, start, entry.values[0]);
+    }
 }
 
 static void write_folded(struct export_job *job)
@@ -159,6 +187,7 @@ static void write_folded(struct export_job *job)
     if (!context_failed(context))
         write_lines(folder.lines, job->output);
     tally_destroy(folder.lines);
+    vec_free(context, &folder.path);
     text_free(&folder.event);
     text_free(&folder.line);
 }

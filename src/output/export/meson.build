@@ -3,6 +3,7 @@ sources += files(
   'code_site.c',
   'export.c',
   'folded.c',
+  'folded_lines.c',
   'parquet.c',
   'parquet_file.c',
   'pprof.c',
