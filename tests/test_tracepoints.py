@@ -127,3 +127,12 @@ def test_damaged_fields(perflite):
     text = format_text('"%d", REC->count').replace("offset:8;", "offset:-8;")
     result = perflite.succeed("script", traced(text, raw()), "-F", "event,trace")
     assert result.out.split() == ["test:thing:"] and result.warns("test:thing", "damaged")
+
+
+def test_changing_the_fields_leaves_out_the_chain(perflite):
+    recording = traced(format_text('"x"'))
+    recording.events[0].fields |= Sample.CALLCHAIN
+    recording.sample(0x1000, raw=raw(), chain=[0x1000])
+    assert perflite.lines(recording)[1:] == ["1000 [unknown] ([unknown])"]
+    assert perflite.lines(recording, "-F", "+pid")[1:] == []
+    assert perflite.lines(recording, "-F", "+pid,+ip")[1:] == ["1000"]

@@ -510,7 +510,9 @@ struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malfor
             sequencer->machine->guests.options.shown == MACHINES_HOST ? 0 : sequencer->of_guests,
             "samples of virtual machines were skipped; --machines all shows them");
     warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
-            "pieces of hardware trace were not decoded (--no-itrace silences this)");
+            sequencer->trace_chunks == 1
+                ? "piece of hardware trace was not decoded (--no-itrace silences this)"
+                : "pieces of hardware trace were not decoded (--no-itrace silences this)");
     if (sequencer->options.judges_quality)
         return *totals;
     if (sequencer->has_unplaced_kernel)
