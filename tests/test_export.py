@@ -1,5 +1,6 @@
 """`export`: what its formats have in common, and folded stacks."""
 
+import random
 import resource
 import subprocess
 from collections import Counter
@@ -98,6 +99,23 @@ def test_several_inputs_merge(perflite, tmp_path):
     second.sample(MAIN, period=9, chain=user_chain(MAIN))
     assert folded(perflite, first, "-i", "-", *KALLSYMS, input=second.to_bytes(pipe=True)) == [
         "app;main 9", LINES[0], "app;main;work;leaf 42", *LINES[2:]]
+
+
+def test_lines_are_distinct_and_in_text_order(perflite, tmp_path):
+    """One recording is sorted by its places, and several by their text."""
+    names, elf, chance = ["f", "f", "f1", "f x", "f~", "fé"], Elf(), random.Random(1)
+    for number, name in enumerate(names):
+        elf.function(name, 0x1000 + 0x100 * number, 0x100)
+    recording, counts = running(elf.write(tmp_path / "app"), with_chains()), Counter()
+    empty = recording.write(tmp_path / "empty.data")
+    for _ in range(1000):
+        stack = chance.choices(range(len(names)), k=chance.randint(1, 4))
+        chain = [MAIN + 0x100 * number for number in reversed(stack)]
+        recording.sample(chain[0], period=1, chain=user_chain(*chain))
+        counts[";".join(["app", *(names[number] for number in stack)])] += 1
+    expected = [f"{line} {counts[line]}" for line in sorted(counts)]
+    assert folded(perflite, recording) == expected
+    assert folded(perflite, recording, "-i", empty) == expected
 
 
 def test_many_stacks(perflite, crowd):
