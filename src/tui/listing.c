@@ -95,7 +95,10 @@ static void draw(void *argument)
                            listing->search.text};
         pen_write(&pen, STYLE_PLAIN, " ");
         pen_write_as(&pen, pen_look(&pen, STYLE_FAINT), entry->text, entry->lead);
-        pen_write(&pen, STYLE_PLAIN, entry->text + entry->lead);
+        if (listing->heading && !listing->shift)
+            pen_write_name(&pen, pen_look(&pen, STYLE_PLAIN), entry->text + entry->lead, pen_room(&pen));
+        else
+            pen_write(&pen, STYLE_PLAIN, entry->text + entry->lead);
         pen_pad(&pen, STYLE_PLAIN, pen.right);
     }
     draw_scrollbar(screen, top_of(listing), height, scroll->top, (u64)height, count);

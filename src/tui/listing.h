@@ -7,7 +7,8 @@
 // Set the members up to `argument`, and call listing_start().
 struct listing {
     struct screen *screen;
-    const char *badge, *title, *heading;
+    const char *badge, *title;
+ const char *heading; // null, or else lines end in names, which are shortened to fit
     const char *choice_purpose;              // what Enter does; null for nothing
     void (*choose)(void *argument, u64 tag); // does it
     void *argument;

@@ -232,9 +232,11 @@ void pen_write_name(struct pen *pen, struct look look, const char *name, int wid
     for (int most = 3; most >= 0 && !fits(screen, shown, width); most--)
         shown = elide_arguments(name, most, ellipsis, shortened) ? shortened : name;
     int end = pen->x + width;
-    if (!fits(screen, shown, width) && strstr(shown, "::")) {
-        for (const char *scope; !fits(screen, shown, width - 1) && (scope = strstr(shown, "::"));)
-            shown = scope + 2;
+    bool is_path = *name == '/';
+    const char *divider = is_path ? "/" : "::";
+    if (!fits(screen, shown, width) && strstr(shown, divider)) {
+        for (const char *next; !fits(screen, shown, width - 1) && *shown && (next = strstr(shown + 1, divider));)
+            shown = is_path ? next : next + strlen(divider);
         if (fits(screen, shown, width - 1)) // one mark of a cut is enough
             pen_write_as(pen, look, ellipsis, strlen(ellipsis));
     }

@@ -81,7 +81,7 @@ void pen_pad(struct pen *pen, enum style style, int x);
 void pen_write_last(struct pen *pen, enum style style, const char *text);
 
 // Writes a name in at most `width` cells. A long one loses its template arguments, the deepest
-// first, then its outer scopes, and only then its end.
+// first, then its outer scopes or folders, and only then its end.
 void pen_write_name(struct pen *pen, struct look look, const char *name, int width);
 
 // A bar of `width` cells, filled by `fraction`.

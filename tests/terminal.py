@@ -1,0 +1,92 @@
+"""Runs commands on the screens of a private tmux server."""
+
+import itertools
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+PATIENCE = 60  # seconds; it is only ever spent by a test that fails
+
+
+class Server:
+    def __init__(self, folder):
+        self.socket = Path(folder) / "tmux"
+        self.numbers = itertools.count()
+        self.run("new-session", "-d", "-s", "idle", "cat")
+
+    def run(self, *arguments):
+        return subprocess.run(["tmux", "-u", "-S", self.socket, "-f", "/dev/null",
+                               *map(str, arguments)],
+                              check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+
+    def stop(self):
+        self.run("kill-server")
+
+
+class Screen:
+    """A shell command, which is followed by a line that gives its status."""
+
+    def __init__(self, server, folder, environment, command, width, height):
+        self.server = server
+        self.takes_keys = False
+        self.name = f"s{next(server.numbers)}"
+        script = folder / f"{self.name}.sh"
+        script.write_text(f"trap : INT\nmodes=$(stty -g)\n{command}\nstatus=$?\n"
+                          '[ "$modes" = "$(stty -g)" ] || echo "changed modes"\n'
+                          'echo "status $status"\nexec cat\n')
+        words = ["env", "-i", *(f"{name}={value}" for name, value in environment.items()),
+                 "sh", str(script)]
+        server.run("new-session", "-d", "-s", self.name, "-x", width, "-y", height, "-c", folder,
+                   "exec " + shlex.join(words))
+
+    def close(self):
+        self.server.run("kill-session", "-t", self.name)
+
+    def press(self, *keys):
+        """Keys have tmux's names, and any other word is typed."""
+        if not self.takes_keys:  # until then, the arrows would be sent in another form
+            self.wait(lambda _: self.ask("keypad_cursor_flag") == "1")
+            self.takes_keys = True
+        self.server.run("send-keys", "-t", self.name, "--", *keys)
+        return self
+
+    def resize(self, width, height):
+        self.server.run("resize-window", "-t", self.name, "-x", width, "-y", height)
+
+    def ask(self, variable):
+        return self.server.run("display-message", "-p", "-t", self.name, f"#{{{variable}}}").strip()
+
+    def text(self, *options):
+        return self.server.run("capture-pane", "-p", "-t", self.name, *options)
+
+    def lines(self):
+        """With one space between words, and no gauges or scroll bar."""
+        return [" ".join(line.translate(dict.fromkeys(map(ord, "━╸▐"))).split())
+                for line in self.text().splitlines()]
+
+    def wait(self, condition):
+        """Polls until the lines meet the condition, and returns them."""
+        deadline = time.monotonic() + PATIENCE
+        while not condition(lines := self.lines()):
+            assert time.monotonic() < deadline, self.text()
+            has_ended = any(line.startswith("status ") for line in lines)
+            assert not has_ended or condition(self.lines()), self.text()
+            time.sleep(0.01)
+        return lines
+
+    def shows(self, *texts):
+        self.wait(lambda lines: all(any(text in line for line in lines) for text in texts))
+        return self
+
+    def lists(self, *expected, top=2):
+        """Waits until these are all the lines between the headings and the two at the bottom."""
+        self.wait(lambda lines: list(filter(None, lines[top:-2])) == list(expected))
+        return self
+
+    def ends(self, status):
+        """Waits for the end, and checks that the terminal is as it was."""
+        self.wait(lambda lines: f"status {status}" in lines)
+        assert "changed modes" not in self.text()
+        assert (self.ask("alternate_on"), self.ask("cursor_flag")) == ("0", "1")
+        return self
