@@ -22,4 +22,5 @@ sources += files(
   'raw_stacks.c',
   'rows.c',
 )
+subdir('build_ids')
 subdir('inject')

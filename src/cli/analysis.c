@@ -138,6 +138,24 @@ bool analysis_open(struct analysis *analysis, struct session *session,
     return analysis->recording && !settings->shows_only_header;
 }
 
+bool analysis_open_output(const struct analysis *analysis, struct output_file *file,
+                          const char *path, mode_t mode)
+{
+    const struct recording *recording = analysis->recording;
+    struct context *context = recording->context;
+    VEC(const char *) inputs = {0};
+    if (vec_reserve(context, &inputs, recording->parts.count + 2)) {
+        inputs.items[inputs.count++] = recording->main_file ? recording->main_file : "-";
+        vec_for_each (part, &recording->parts)
+            inputs.items[inputs.count++] = (*part)->path;
+        inputs.items[inputs.count] = NULL;
+    }
+    struct output_file_options options = {.mode = mode, .inputs = inputs.items};
+    bool is_open = output_file_open(file, context, path, &options);
+    vec_free(context, &inputs);
+    return is_open;
+}
+
 void analysis_close(struct analysis *analysis)
 {
     recording_close(analysis->recording);

@@ -1,6 +1,7 @@
 // The options that every command which reads a recording has.
 #pragma once
 
+#include "base/output_file.h"
 #include "cli/session.h"
 #include "resolve/pipeline.h"
 
@@ -41,4 +42,7 @@ void analysis_prepare(struct analysis *analysis, struct session *session,
 // to do. Either way it needs analysis_close().
 bool analysis_open(struct analysis *analysis, struct session *session,
                    const struct analysis_settings *settings);
+// As output_file_open(), for a path that must not be any file of the open recording.
+MUST_CHECK bool analysis_open_output(const struct analysis *analysis, struct output_file *file,
+                                     const char *path, mode_t mode);
 void analysis_close(struct analysis *analysis);

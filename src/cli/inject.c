@@ -71,29 +71,12 @@ static const char *default_input(void)
     return fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode) ? "-" : "perf.data";
 }
 
-static bool open_output(const struct recording *recording, const struct settings *settings,
-                        struct output_file *file)
-{
-    struct context *context = recording->context;
-    VEC(const char *) inputs = {0};
-    if (vec_reserve(context, &inputs, recording->parts.count + 2)) {
-        inputs.items[inputs.count++] = recording->main_file ? recording->main_file : "-";
-        vec_for_each (part, &recording->parts)
-            inputs.items[inputs.count++] = (*part)->path;
-        inputs.items[inputs.count] = NULL;
-    }
-    // Samples can hold stack contents and kernel addresses, so perf too keeps them private.
-    struct output_file_options options = {.mode = 0600, .inputs = inputs.items};
-    bool is_open = output_file_open(file, context, settings->output, &options);
-    vec_free(context, &inputs);
-    return is_open;
-}
-
 static void inject_to_file(struct analysis *analysis, struct settings *settings)
 {
     struct recording *recording = analysis->recording;
     struct output_file file;
-    if (open_output(recording, settings, &file)) {
+    // Samples can hold stack contents and kernel addresses, so perf too keeps them private.
+    if (analysis_open_output(analysis, &file, settings->output, 0600)) {
         settings->inject.form.is_pipe = file.is_stream;
         if (inject(recording, &analysis->options, &settings->inject, &file.output))
             (void)!output_file_commit(&file);

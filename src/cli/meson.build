@@ -1,7 +1,10 @@
 cli_sources = files(
   'analysis.c',
   'annotate.c',
+  'archive.c',
   'browsing.c',
+  'buildid_cache.c',
+  'buildid_list.c',
   'cli.c',
   'command.c',
   'diff.c',

@@ -82,6 +82,39 @@ const struct perf_flag perf_annotate_flags[] = {
     {0},
 };
 
+const struct perf_flag perf_archive_flags[] = {
+    {"all"},
+    {"exclude-buildids"},
+    {"unpack"},
+    {0},
+};
+
+const struct perf_flag perf_buildid_cache_flags[] = {
+    {"add", 'a'},
+    {"debuginfod"},
+    {"force", 'f'},
+    {"kcore", 'k'},
+    {"list", 'l'},
+    {"missing", 'M'},
+    {"purge", 'p'},
+    {"purge-all", 'P'},
+    {"remove", 'r'},
+    {"target-ns"},
+    {"update", 'u'},
+    {"verbose", 'v'},
+    {0},
+};
+
+const struct perf_flag perf_buildid_list_flags[] = {
+    {"force", 'f'},
+    {"input", 'i'},
+    {"kernel", 'k'},
+    {"kernel-maps", 'm'},
+    {"verbose", 'v'},
+    {"with-hits", 'H'},
+    {0},
+};
+
 const struct perf_flag perf_inject_flags[] = {
     {"aslr"},
     {"build-ids", 'b'},

@@ -125,7 +125,14 @@ static struct kallsyms *load_kallsyms(struct locator *locator, const char *path)
     text_format(&kcore, "%.*skcore", (int)(base_name(path) - path), path);
     mem_free(locator->context, locator->kcore_path);
     locator->kcore_path = mem_copy_text(locator->context, text_string(&kcore));
+    mem_free(locator->context, locator->kallsyms_path);
+    locator->kallsyms_path = mem_copy_text(locator->context, path);
     return kallsyms;
+}
+
+const char *locator_kallsyms_path(const struct locator *locator)
+{
+    return locator->kallsyms ? locator->kallsyms_path : NULL;
 }
 
 const char *locator_kcore_path(struct locator *locator)

@@ -125,6 +125,7 @@ void locator_destroy(struct locator *locator)
         return;
     struct context *context = locator->context;
     kallsyms_destroy(locator->kallsyms);
+    mem_free(context, locator->kallsyms_path);
     pointer_set_free(context, &locator->images);
     missing_files_free(context, &locator->missing);
     rivals_free(context, &locator->rivals);

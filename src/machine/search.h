@@ -37,6 +37,7 @@ struct locator {
     bool has_sought_kallsyms;
     enum trouble_kind kallsyms_trouble; // why there is none
     struct kallsyms *kallsyms;
+    char *kallsyms_path; // of the last list loaded
     u64 kallsyms_bias;
     char *kcore_path; // where the memory that `kallsyms` describes would be
 };

@@ -131,11 +131,14 @@ static u32 attr_size_for(const struct writer *writer, const struct event *event)
 {
     static const u8 known_sizes[] = {64, 72, 80, 96, 104, 112, 120, 128, 136, 144};
     u32 used = event->stored_attr_size;
-    if (!writer->options.trims_attrs)
+    // perf 6.1 reads larger attributes in a stream, but not in a file.
+    bool leaves_pipe = writer->original->is_pipe && !writer->options.is_pipe;
+    u32 least = writer->options.trims_attrs ? SMALLEST_ATTR : leaves_pipe ? ATTR_SIZE_OF_6_1 : used;
+    if (used <= least)
         return used;
-    while (used > SMALLEST_ATTR && !event->stored_attr[used - 1])
+    while (used > least && !event->stored_attr[used - 1])
         used--;
-    if (used > ATTR_SIZE_OF_6_1)
+    if (used > ATTR_SIZE_OF_6_1 && writer->options.trims_attrs)
         context_warn(writer->context,
                      "the event %s uses attributes that perf 6.1 lacks, so they are kept",
                      event->name);

@@ -1,8 +1,7 @@
 #include "analysis/inject/hits.h"
 
 #include "base/context.h"
-#include "perfdata/features.h"
-#include "resolve/frames.h"
+#include "resolve/pipeline.h"
 
 #define SEEN_COUNT 4096
 #define SEEN_SHIFT 16 // addresses that differ only below this bit share a slot
@@ -41,7 +40,7 @@ struct hit_finder *hit_finder_create(struct recording *recording, struct machine
     finder->walker = (struct walker){.context = recording->context,
                                      .locator = machine->locator,
                                      .options.max_stack = DEEPEST_STACK,
-                                     .machine = features_machine(recording),
+                                     .machine = pipeline_machine_of(recording),
                                      .view = &finder->view};
     hit_finder_forget(finder);
     return finder;
@@ -245,6 +244,22 @@ bool hit_finder_take(struct hit_finder *finder, const struct record *record)
         forget_user_maps(finder);
         return machine_apply(finder->machine, record);
     }
+}
+
+const struct map *map_made_by(struct machine *machine, const struct record *record,
+                              const struct mmap_record *mmap)
+{
+    const struct thread *thread = record_mode(record) == MODE_KERNEL
+                                      ? NULL
+                                      : thread_set_get(&machine->threads, mmap->pid, mmap->tid);
+    const struct map *map =
+        maps_find(thread ? thread->process->maps : machine->kernel_maps, mmap->start);
+    const char *path = map ? map->binary->identity.path : NULL;
+    // The kernel's name is followed by that of a symbol.
+    return path && strlen(path) <= mmap->path.length &&
+                   !memcmp(path, mmap->path.bytes, strlen(path))
+               ? map
+               : NULL;
 }
 
 bool record_hides_hits(const struct record *record)

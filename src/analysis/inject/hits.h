@@ -39,6 +39,10 @@ bool hit_finder_take(struct hit_finder *finder, const struct record *record);
 // Makes the next hit on each map be visited again.
 void hit_finder_forget(struct hit_finder *finder);
 
+// The map that a record has just made. Null unless its binary goes by the record's own path.
+const struct map *map_made_by(struct machine *machine, const struct record *record,
+                              const struct mmap_record *mmap);
+
 // Whether, from this record on, code addresses may lie where we do not look, such as in a hardware
 // trace. Every map must then count as hit.
 bool record_hides_hits(const struct record *record);

@@ -238,21 +238,10 @@ static bool copy(struct rewrite *rewrite, const struct record *record)
     return writer_copy(rewrite->writer, record, (struct region){0});
 }
 
-// The map that the record has just made, if it is of a binary by the record's own name.
-static const struct map *map_made_by(struct rewrite *rewrite, const struct mmap_record *mmap,
-                                     bool is_kernel)
-{
-    struct thread *thread =
-        is_kernel ? NULL : thread_set_get(&rewrite->machine->threads, mmap->pid, mmap->tid);
-    const struct map *map =
-        maps_find(thread ? thread->process->maps : rewrite->machine->kernel_maps, mmap->start);
-    return map && starts_with(text_string(&rewrite->path), map->binary->identity.path) ? map : NULL;
-}
-
 static bool stamp_in_place(struct rewrite *rewrite, const struct record *record,
                            struct mmap_record *mmap)
 {
-    const struct map *map = map_made_by(rewrite, mmap, record_mode(record) == MODE_KERNEL);
+    const struct map *map = map_made_by(rewrite->machine, record, mmap);
     if (!map)
         return copy(rewrite, record);
     struct verdict verdict = judge(rewrite, map->binary, map->is_executable);
@@ -276,6 +265,8 @@ static bool may_wait_for_hit(const struct rewrite *rewrite, const struct mmap_re
 {
     if (!(mmap->protection & PROTECTION_EXECUTE))
         return !rewrite->has_data_addresses;
+    if (rewrite->has_stack_dumps && same_text(path, "[vdso]")) // perf sets its unwinder up by it
+        return false;
     return !mapping_is_anonymous(mmap, path) && !jit_may_use_name(path) &&
            !path_is_of_jitdump(path);
 }
@@ -299,6 +290,7 @@ static bool take_map(struct rewrite *rewrite, const struct record *record)
         (rewrite->options.writes_generated_code && path_is_of_jitdump(path)))
         return true;
     struct process *reader = told_process(rewrite, mmap.pid, mmap.tid);
+    // What the reader has there is left open, so that a hit can give it again with a build-id.
     struct map covered = {.start = mmap.start, .end = add_saturating(mmap.start, mmap.length)};
     return reader && maps_insert(&rewrite->machine->pool, &reader->maps, covered) &&
            (stamps_all ? stamp_in_place(rewrite, record, &mmap) : copy(rewrite, record));
@@ -409,6 +401,14 @@ static void run(struct rewrite *rewrite, const struct analysis_options *analysis
     identifier_free(&rewrite->identifier);
 }
 
+// Asking for stack dumps has addresses sampled too, though they are seldom of interest then.
+static bool samples_data(const struct recording *recording)
+{
+    u64 fields = recording_sample_fields(recording);
+    return fields & SAMPLE_ADDR &&
+           (!(fields & SAMPLE_STACK_USER) || fields & (SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT));
+}
+
 void rewrite_records(struct recording *recording, const struct analysis_options *analysis,
                      const struct inject_options *options, struct writer *writer)
 {
@@ -423,7 +423,7 @@ void rewrite_records(struct recording *recording, const struct analysis_options 
     rewrite->list = id_list_empty(recording, writer, options->form.is_pipe);
     rewrite->composed = rewrite->path = text_empty(context);
     rewrite->has_stack_dumps = recording_sample_fields(recording) & SAMPLE_STACK_USER;
-    rewrite->has_data_addresses = recording_sample_fields(recording) & SAMPLE_ADDR;
+    rewrite->has_data_addresses = samples_data(recording);
     if ((rewrite->machine = machine_create(recording, &analysis->search)))
         run(rewrite, analysis);
     machine_destroy(rewrite->machine);

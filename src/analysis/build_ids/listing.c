@@ -1,0 +1,128 @@
+#include "analysis/build_ids/listing.h"
+
+#include "analysis/build_ids/id_cache.h"
+#include "analysis/inject/hits.h"
+#include "analysis/inject/identify.h"
+#include "base/context.h"
+#include "perfdata/features.h"
+#include "perfdata/reader.h"
+
+#define RECENT_COUNT 1024
+#define RECORDS_BETWEEN_REPORTS 4096
+
+struct survey {
+    struct machine *machine;
+    void (*visit)(void *, struct machine *, struct binary *);
+    void *argument;
+    u32 recent_serials[RECENT_COUNT];
+};
+
+static void take_binary(struct survey *survey, struct binary *binary)
+{
+    u32 *recent = &survey->recent_serials[binary->serial % RECENT_COUNT];
+    if (*recent != binary->serial && binary_may_have_build_id(binary))
+        survey->visit(survey->argument, survey->machine, binary);
+    *recent = binary->serial;
+}
+
+static void take_hit(void *survey, const struct hit *hit)
+{
+    take_binary(survey, hit->binary);
+}
+
+static void take_map(struct survey *survey, const struct record *record)
+{
+    struct mmap_record mmap;
+    if ((record->type != RECORD_MMAP && record->type != RECORD_MMAP2) ||
+        !mmap_record_parse(record, &mmap))
+        return;
+    const struct map *map = map_made_by(survey->machine, record, &mmap);
+    if (map && map->is_executable)
+        take_binary(survey, map->binary);
+}
+
+bool each_hit_binary(struct recording *recording, const struct analysis_options *analysis,
+                     void (*visit)(void *, struct machine *, struct binary *), void *argument)
+{
+    struct survey survey = {machine_create(recording, &analysis->search), visit, argument};
+    struct hit_finder *finder =
+        survey.machine ? hit_finder_create(recording, survey.machine,
+                                           (struct hit_options){false, take_hit, &survey})
+                       : NULL;
+    struct reader *reader = finder ? reader_create(recording) : NULL;
+    bool takes_all = recording_hides_hits(recording);
+    u64 count = 0, done, total;
+    for (const struct record *record;
+         !context_failed(recording->context) && reader && (record = reader_next(reader));) {
+        takes_all |= record_hides_hits(record);
+        if (hit_finder_take(finder, record) && takes_all)
+            take_map(&survey, record);
+        if (++count % RECORDS_BETWEEN_REPORTS == 0 && analysis->progress) {
+            reader_progress(reader, &done, &total);
+            analysis->progress(analysis->progress_argument, done, total);
+        }
+    }
+    if (survey.machine)
+        locator_warn_of_missing(survey.machine->locator);
+    reader_destroy(reader);
+    hit_finder_destroy(finder);
+    machine_destroy(survey.machine);
+    return !context_failed(recording->context);
+}
+
+void listing_add_line(struct text *text, const struct build_id *build_id, const char *path,
+                      size_t length)
+{
+    char id[BUILD_ID_TEXT_SIZE];
+    text_format(text, "%-*s ", 2 * BUILD_ID_MOST, build_id_text(build_id, id));
+    text_add_printable(text, path, length);
+    text_add_char(text, '\n');
+}
+
+struct listing {
+    struct context *context;
+    const char *missing_in;
+    struct output *output;
+    struct string_table lines;
+};
+
+static bool list_once(struct listing *listing, const struct build_id *build_id, const char *path,
+                      size_t length)
+{
+    if (listing->missing_in &&
+        (!build_id->size || id_cache_has(listing->context, listing->missing_in, build_id)))
+        return true;
+    SCOPED_TEXT line = text_empty(listing->context);
+    listing_add_line(&line, build_id, path, length);
+    size_t count = listing->lines.strings.count;
+    if (!context_failed(listing->context) &&
+        string_table_add(listing->context, &listing->lines, line.bytes, line.length) == count)
+        text_append(&listing->output->buffer, line.bytes, line.length);
+    return output_flush_if_full(listing->output);
+}
+
+static bool list_entry(void *listing, const struct record *record)
+{
+    struct build_id_record entry;
+    return !build_id_record_parse(record, &entry) ||
+           list_once(listing, &entry.build_id, entry.path.bytes, entry.path.length);
+}
+
+static void list_binary(void *listing, struct machine *machine, struct binary *binary)
+{
+    (void)machine;
+    const struct binary_identity *identity = &binary->identity;
+    list_once(listing, &identity->build_id, identity->path, strlen(identity->path));
+}
+
+bool list_build_ids(struct recording *recording, const struct analysis_options *analysis,
+                    struct listing_options options, struct output *output)
+{
+    struct listing listing = {recording->context, options.missing_in, output};
+    if (options.needs_hits || !recording->features[FEATURE_BUILD_ID].size)
+        (void)!each_hit_binary(recording, analysis, list_binary, &listing);
+    else
+        features_each_build_id(recording, list_entry, &listing);
+    string_table_free(recording->context, &listing.lines);
+    return !context_failed(recording->context);
+}

@@ -1,0 +1,6 @@
+sources += files(
+  'archive.c',
+  'id_cache.c',
+  'listing.c',
+  'tar.c',
+)
