@@ -25,7 +25,7 @@ void order_by_place(const struct places *places, const struct place *place, stru
     order_by_text(order, places_string(places, origin->name));
     text_add_char(order, origin->level);
     text_add_char(order, (char)place->kind);
-    order_by_number(order, place->kind == PLACE_INLINED ? 0 : place->value);
+    order_by_number(order, place->kind >= PLACE_INLINED ? 0 : place->value);
     order_by_number(order, place->offset);
     order_by_number(order, origin->image ? origin->image->mark : 0);
 }

@@ -41,9 +41,8 @@ struct paths {
     struct tally_entry pending; // read, but of a later row
 };
 
-struct paths *paths_create(struct rows *rows, enum path_key key)
+static struct paths *create(struct context *context, struct rows *rows, enum path_key key)
 {
-    struct context *context = rows->profile->context;
     struct paths *paths = mem_alloc(context, sizeof *paths);
     if (!paths)
         return NULL;
@@ -59,6 +58,16 @@ struct paths *paths_create(struct rows *rows, enum path_key key)
         return paths;
     paths_destroy(paths);
     return NULL;
+}
+
+struct paths *paths_create(struct rows *rows, enum path_key key)
+{
+    return create(rows->profile->context, rows, key);
+}
+
+struct paths *paths_create_plain(struct context *context)
+{
+    return create(context, NULL, PATH_BY_FUNCTION);
 }
 
 void paths_destroy(struct paths *paths)
@@ -135,9 +144,9 @@ static bool cut_chain(const struct paths *paths, struct cursor *chain)
 // Stacks may hold details that only the rows tell apart.
 static void append_places(struct paths *paths, struct cursor chain)
 {
-    if (paths->key == PATH_BY_FUNCTION &&
-        !(paths->rows->layout->details &
-          (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START))) {
+    if (!paths->rows || (paths->key == PATH_BY_FUNCTION &&
+                         !(paths->rows->layout->details &
+                           (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)))) {
         text_append(&paths->scratch, chain.at, cursor_left(&chain));
         return;
     }
@@ -200,6 +209,16 @@ bool paths_gather(struct paths *paths, u64 least)
         if (leads_table && cursor_left(&stack.chain) && !gather_stack(paths, &stack, number))
             return false;
     }
+    return tally_rewind(paths->tally);
+}
+
+bool paths_add_plain(struct paths *paths, struct cursor places, u64 period)
+{
+    return add_path(paths, 0, places, &(struct stack){.period = period, .count = 1});
+}
+
+bool paths_rewind(struct paths *paths)
+{
     return tally_rewind(paths->tally);
 }
 

@@ -68,7 +68,7 @@ static void remember_name(struct places *places, const struct place *place, u32 
 
 const char *place_name(struct places *places, const struct place *place, bool is_recurring)
 {
-    if (place->kind == PLACE_INLINED)
+    if (place->kind >= PLACE_INLINED)
         return places_string(places, (u32)place->value);
     u32 hash = hash_pair(place->value, place->origin);
     id_table_for_each_match (id, &places->recent_index, hash) {

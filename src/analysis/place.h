@@ -17,6 +17,7 @@ enum place_kind {
     PLACE_ADDRESS,
     PLACE_SYMBOL,
     PLACE_INLINED,
+    PLACE_NAMED, // a real function that is known only by its name
 };
 
 // The optional members are zero unless the report needs them.

@@ -59,13 +59,23 @@ static bool is_for_perf(const char *name)
     return !command_find(name) && is_perf_command(name);
 }
 
+// As in perf, three letters of a subcommand will do.
+static bool has_own_subcommand(const struct command *command, int count, char **words)
+{
+    return command->subcommand && count > 1 && strlen(words[1]) >= 3 &&
+           starts_with(command->subcommand, words[1]);
+}
+
 // `words` starts at the command's name. Returns perf's command that they run or ask about, if any.
 static char **find_perf_command(int count, char **words)
 {
+    const struct command *command = count > 0 ? command_find(words[0]) : NULL;
+    bool wants_help = count == 2 && (same_text(words[1], "-h") || same_text(words[1], "--help"));
+    if (command && command->subcommand)
+        return wants_help || has_own_subcommand(command, count, words) ? NULL : words;
     char **name = count > 1 && same_text(words[0], help_command.name) ? words + 1 : words;
-    const struct command *shared = count > 0 ? command_find(words[0]) : NULL;
-    if (shared && shared->is_for_perf)
-        return shared->is_for_perf(count - 1, words + 1) ? words : NULL;
+    if (command && command->is_for_perf)
+        return command->is_for_perf(count - 1, words + 1) ? words : NULL;
     return count > 0 && is_for_perf(*name) ? name : NULL;
 }
 
@@ -102,5 +112,6 @@ int cli_main(int argc, char **argv, const struct cli_hooks *hooks)
         command_fail_unknown(words[0], &error);
         return refuse(&error);
     }
-    return cli_run(command, count - 1, words + 1, global.session, hooks);
+    int name_count = has_own_subcommand(command, count, words) ? 2 : 1;
+    return cli_run(command, count - name_count, words + name_count, global.session, hooks);
 }

@@ -14,6 +14,7 @@ struct example {
 
 struct command {
     const char *name;
+    const char *subcommand;         // if set, the next word must be this; with another, perf is run
     const char *summary;            // one line, with no full stop
     const char *description;        // a paragraph, which help wraps; may be null
     const struct example *examples; // may be null
@@ -41,6 +42,7 @@ extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command annotate_command;
 extern const struct command diff_command;
+extern const struct command c2c_command;
 extern const struct command export_command;
 extern const struct command inject_command;
 extern const struct command evlist_command;

@@ -63,7 +63,10 @@ static void add_example(struct text *text, const struct example *example)
 
 void help_describe(struct text *text, const struct command *command)
 {
-    text_format(text, "Usage: perflite %s [OPTIONS]", command->name);
+    text_format(text, "Usage: perflite %s ", command->name);
+    if (command->subcommand)
+        text_format(text, "%s ", command->subcommand);
+    text_add(text, "[OPTIONS]");
     if (command->operand_names)
         text_format(text, " %s", command->operand_names);
     text_format(text, "\n\n%s.\n", command->summary);

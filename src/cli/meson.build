@@ -5,6 +5,7 @@ cli_sources = files(
   'browsing.c',
   'buildid_cache.c',
   'buildid_list.c',
+  'c2c.c',
   'cli.c',
   'command.c',
   'diff.c',

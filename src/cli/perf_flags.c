@@ -33,6 +33,15 @@ const struct perf_flag perf_diff_flags[] = {
     {0},
 };
 
+const struct perf_flag perf_c2c_flags[] = {
+    {"call-graph", 'g'}, {"coalesce", 'c'}, {"disassembler-style", 'M'},
+    {"display", 'd'},    {"double-cl"},     {"force", 'f'},
+    {"full-symbols"},    {"input", 'i'},    {"source"},
+    {"node-info", 'N'},  {"objdump"},       {"show-all"},
+    {"stats"},           {"stdio"},         {"stitch-lbr"},
+    {"verbose", 'v'},    {"vmlinux", 'k'},  {0},
+};
+
 const struct perf_flag perf_version_flags[] = {
     {"build-options"},
     {0},

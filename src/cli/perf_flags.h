@@ -8,5 +8,6 @@ extern const struct perf_flag perf_annotate_flags[], perf_report_flags[], perf_s
 extern const struct perf_flag perf_diff_flags[];
 extern const struct perf_flag perf_inject_flags[], perf_buildid_list_flags[],
     perf_buildid_cache_flags[], perf_archive_flags[];
+extern const struct perf_flag perf_c2c_flags[];
 // Of those before the command, only the ones that we do not support.
 extern const struct perf_flag perf_global_flags[];

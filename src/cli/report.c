@@ -1,4 +1,4 @@
-#include "output/report.h"
+#include "cli/report.h"
 
 #include "base/suggest.h"
 #include "cli/analysis.h"
@@ -82,7 +82,7 @@ static bool apply_graph_word(struct report_options *report, const char *word, si
 }
 
 // The first number is the threshold, and the second the print limit.
-static bool parse_graph(void *target, const char *value, struct option_error *error)
+bool report_parse_graph(void *target, const char *value, struct option_error *error)
 {
     struct report_options *report = target;
     report->demands_graph = true;
@@ -187,7 +187,7 @@ static const struct option_row graph_rows[] = {
      "Any of: graph, fractal, flat, folded or none; a threshold and a print limit; caller or "
      "callee; "
      "function, srcline or address; percent, period or count (default: graph,0.5)",
-     CALLBACK(report, parse_graph), .if_omitted = "", .if_negated = "none"},
+     CALLBACK(report, report_parse_graph), .if_omitted = "", .if_negated = "none"},
     {"inverted", 'G', NULL, "Start graphs from the callers", BOOLEAN(is_inverted)},
     {"parent", 'p', "REGEX", "Add a column for the caller that matches",
      STRING(report.parent_pattern)},

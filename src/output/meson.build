@@ -1,6 +1,8 @@
 sources += files(
   'annotate.c',
   'annotation_text.c',
+  'c2c_summary.c',
+  'c2c_tables.c',
   'diff.c',
   'diff_gate.c',
   'doctor_json.c',

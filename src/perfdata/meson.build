@@ -11,6 +11,7 @@ sources += files(
   'sample.c',
   'scanner.c',
   'stream_header.c',
+  'topology.c',
   'tracepoint.c',
   'tracepoint_format.c',
   'tracepoint_guard.c',
