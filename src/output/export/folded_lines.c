@@ -161,9 +161,9 @@ static bool name_slice(struct folded_lines *lines, size_t slice, struct name_rea
         folded_add_place(text, places, &place, text_string(name));
         word->size = (u32)(text->length - start);
         text_add_char(text, ';');
-        if (context_failed(lines->context) ||
-            (text->capacity > capacity &&
-             (lines->size += text->capacity - capacity) > lines->allowance))
+        if (text->capacity > capacity)
+            lines->size += text->capacity - capacity;
+        if (context_failed(lines->context) || lines->size > lines->allowance)
             return false;
     }
     for (const char *at = text->bytes; first < end; at += first++->size + 1)
