@@ -2,12 +2,14 @@
 
 import random
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from builder import Event, Feature, Fields, Sample
 from harness import Command, squeezed
-from programs import LEAF, MAIN, NAMELESS, OTHER, WORK, running, user_chain
+from programs import APP_BASE, LEAF, MAIN, NAMELESS, OTHER, WORK, running, user_chain
 from sweep import sweep_allocations
 
 HEAP, SHARED = 0x600000, 0x700000
@@ -125,6 +127,20 @@ def test_a_modified_line_in_a_neighbours_l2_is_a_local_hitm(c2c, app):
     recording = machine(app)
     recording.sample(LEAF, address=HEAP, data_source=load(L2, MODIFIED))
     assert {"Load Local HITM : 1", "Load L2D hit : 0"} <= set(squeezed(c2c(recording).out))
+
+
+def test_the_source_line_is_that_of_the_inlined_code(c2c, tmp_path):
+    (tmp_path / "p.c").write_text(
+        "volatile int x;\n"
+        "static inline __attribute__((always_inline)) void bump(void) { x++; }\n"
+        "void _start(void) { bump(); }\n")
+    subprocess.run("cc -g -O2 -fcf-protection=none -nostdlib -static-pie -o p p.c".split(),
+                   cwd=tmp_path, check=True)
+    entry = int.from_bytes((tmp_path / "p").read_bytes()[24:32], sys.byteorder)
+    recording = machine(tmp_path / "p")
+    del recording.features[Feature.ARCH]
+    recording.sample(APP_BASE + entry, address=HEAP, data_source=LOCAL_HITM)
+    assert tables(c2c(recording))[1][1].endswith("[.] _start p p.c:2 0")
 
 
 def test_call_graphs(c2c, app):

@@ -50,8 +50,11 @@ static u32 intern_scratch(struct collector *collector)
     return id;
 }
 
-static u32 name_source(struct collector *collector, const struct stream_frame *frame)
+// The line is that of the innermost inlined function, which only the stack has.
+static u32 name_source(struct collector *collector, const struct stream_item *item)
 {
+    const struct stream_frame *frame =
+        item->frames->place->address == item->ip.place->address ? item->frames : &item->ip;
     struct text *text = &collector->scratch;
     const struct binary *binary = frame->place->binary;
     if (frame->source)
@@ -88,7 +91,7 @@ static struct c2c_names name_sample(struct collector *collector, const struct st
         names.comm = intern(c2c, item->task->name, item->task->name_length);
     if (c2c_has_key(c2c->options, C2C_BY_CODE)) {
         names.symbol = name_symbol(collector, &item->ip);
-        names.source = c2c->options->shows_sources ? name_source(collector, &item->ip) : NO_ID;
+        names.source = c2c->options->shows_sources ? name_source(collector, item) : NO_ID;
     }
     return names;
 }

@@ -235,7 +235,8 @@ static bool move_to_row(struct builder *builder, const struct tally_entry *entry
 {
     struct text *identity = &builder->identity;
     size_t size = entry->size - sizeof(u64);
-    if (size == identity->length && memcmp(entry->key, identity->bytes, size) == 0)
+    if (identity->length && size == identity->length &&
+        memcmp(entry->key, identity->bytes, size) == 0)
         return true;
     if (identity->length &&
         (!close_row(builder) ||

@@ -277,7 +277,7 @@ static bool sort_rows(struct joiner *joiner)
     struct text *identity = &joiner->identity;
     for (struct tally_entry entry; tally_next(joiner->joined, &entry);) {
         struct joined_entry joined = parse_joined(diff, &entry);
-        if (joined.identity_size != identity->length ||
+        if (!identity->length || joined.identity_size != identity->length ||
             memcmp(entry.key, identity->bytes, identity->length) != 0) {
             if (identity->length && !sort_row(joiner))
                 return false;

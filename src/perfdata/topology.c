@@ -44,8 +44,10 @@ static bool read_nodes(struct context *context, struct topology *topology, struc
 
 static bool add_block(struct context *context, struct topology *topology, struct memory_range block)
 {
-    struct memory_range *last = topology->memory.count ? vec_last(&topology->memory) : NULL;
-    if (!last || last->node != block.node || last->end != block.start)
+    if (!topology->memory.count)
+        return vec_push(context, &topology->memory, block);
+    struct memory_range *last = vec_last(&topology->memory);
+    if (last->node != block.node || last->end != block.start)
         return vec_push(context, &topology->memory, block);
     last->end = block.end;
     return true;
