@@ -3,8 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#define KEY_COLUMN 14
+#define KEY_COLUMN 12
 #define WIDEST_MESSAGE 76
+#define MOST_UNSPLIT 20 // lines of help
 
 int show_and_read_key(struct backdrop backdrop)
 {
@@ -209,12 +210,14 @@ void dialog_help(struct backdrop backdrop, const struct key_help *keys)
     size_t count = 0, middle = 0;
     int width = 0;
     for (; keys[count].key; count++)
-        width = MAX(width, KEY_COLUMN + (int)strlen(keys[count].purpose) + 2);
+        width =
+            MAX(width, (*keys[count].key ? KEY_COLUMN : 0) + (int)strlen(keys[count].purpose) + 2);
     for (middle = count / 2; middle < count && *keys[middle].key;)
         middle++;
     for (u64 top = 0;;) {
         begin_dialog(backdrop, count);
-        bool is_split = middle < count && 2 * width + 4 <= screen->width;
+        bool is_split = middle < count && middle >= count - middle && count > MOST_UNSPLIT &&
+                        2 * width + 4 <= screen->width;
         size_t lines = is_split ? middle : count;
         int height = (int)MIN(lines, (size_t)MAX(screen->height - 2, 1));
         top = MIN(top, lines - (u64)height);

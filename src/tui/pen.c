@@ -6,6 +6,8 @@
 
 #define SUBSTITUTE 0xfffd
 #define LONGEST_SHORTENED (2 * KIB)
+#define LEAST_OF_CLASS 8 // cells
+#define LONGEST_CHARACTER 4
 
 // The colours of text are readable on both dark and light terminals.
 static const struct {
@@ -224,6 +226,24 @@ static bool fits(const struct screen *screen, const char *text, int width)
     return text_fitting(screen, text, strlen(text), width) == strlen(text);
 }
 
+// Drops scopes or folders from the front until the rest fits, or is the last. A bare method such as
+// "run" says little, so it keeps the end of its class if there is room for some.
+static const char *telling_tail(const struct screen *screen, const char *name, int width)
+{
+    bool is_path = *name == '/';
+    const char *divider = is_path ? "/" : "::", *tail = name;
+    for (const char *next;
+         !fits(screen, tail, width) && *tail && (next = strstr(tail + 1, divider));)
+        tail = is_path ? next : next + strlen(divider);
+    if (is_path || tail == name || strstr(tail, divider) ||
+        !fits(screen, tail, width - LEAST_OF_CLASS))
+        return tail;
+    for (const char *at = tail; --at > name && fits(screen, at + 1, width + LONGEST_CHARACTER);)
+        if ((*at & 0xc0) != 0x80 && fits(screen, at, width))
+            tail = at;
+    return tail;
+}
+
 void pen_write_name(struct pen *pen, struct look look, const char *name, int width)
 {
     const struct screen *screen = pen->screen;
@@ -232,13 +252,11 @@ void pen_write_name(struct pen *pen, struct look look, const char *name, int wid
     for (int most = 3; most >= 0 && !fits(screen, shown, width); most--)
         shown = elide_arguments(name, most, ellipsis, shortened) ? shortened : name;
     int end = pen->x + width;
-    bool is_path = *name == '/';
-    const char *divider = is_path ? "/" : "::";
-    if (!fits(screen, shown, width) && strstr(shown, divider)) {
-        for (const char *next; !fits(screen, shown, width - 1) && *shown && (next = strstr(shown + 1, divider));)
-            shown = is_path ? next : next + strlen(divider);
-        if (fits(screen, shown, width - 1)) // one mark of a cut is enough
+    if (!fits(screen, shown, width)) {
+        const char *tail = telling_tail(screen, shown, width - 1);
+        if (tail != shown && fits(screen, tail, width - 1)) // one mark of a cut is enough
             pen_write_as(pen, look, ellipsis, strlen(ellipsis));
+        shown = tail;
     }
     struct pen clipped = *pen;
     bool is_cut = width > 1 && !fits(screen, shown, end - pen->x);
