@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from .measure import CommandFailed, Cost, cost_of, output_digest
+from .measure import OUTPUT_FILE, CommandFailed, Cost, cost_of, output_digest
 from .workloads import recording_of
 
 HOTTEST = "HOTTEST"  # stands for the function of libhuge.so that has the most samples
@@ -24,6 +24,7 @@ JOBS = {
     "distinct-folded": ("distinct", "report --stdio --no-inline --no-children -g folded,0"),
     "huge-report": ("huge", "report --stdio --no-inline"),
     "huge-script": ("huge", "script --no-inline"),
+    "huge-sqlite": ("huge", f"export --format sqlite --no-inline -o {OUTPUT_FILE}"),
     "huge-annotate": ("huge", f"annotate --stdio {HOTTEST}"),
     "many-report": ("many", "report --stdio --no-inline"),
     "many-script": ("many", "script --no-inline"),
@@ -39,6 +40,8 @@ JOBS = {
 }
 # For a job that perf cannot do: the job whose arguments it gets instead.
 PERF_JOBS = {"stacks-export": "stacks-script"}  # its text is what stack collapsers start from
+# For a job that perf does with one of its Python scripts: what follows `perf script -i FILE -s`.
+PERF_SCRIPTS = {"huge-sqlite": ["export-to-sqlite.py", OUTPUT_FILE, "all", "calls", "callchains"]}
 LIMITS_IN_MIB = [8, 12, 16, 32, 64]
 MICRO = "micro"
 
@@ -86,6 +89,8 @@ class Bench:
         print_row(job, "perflite", str(ours))
         if job in PERF_JOBS:
             arguments = self.arguments(PERF_JOBS[job])
+        if job in PERF_SCRIPTS:
+            arguments = ["script", *arguments[-2:], "-s", *PERF_SCRIPTS[job]]
         for perf in self.perfs:
             if theirs := self.attempt("", version_of(perf), [perf, *arguments]):
                 print_row("", version_of(perf),

@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+OUTPUT_FILE = "OUTPUT_FILE"  # in a command, stands for a new file that counts as its output
+
 
 class CommandFailed(Exception):
     """Its argument is the last line of the command's standard error."""
@@ -29,6 +31,8 @@ def run(command: list[str], output: int) -> tuple[Cost, bytes]:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as errors:
         # A child of this process would start with Python's own peak RSS; one of time(1) does not.
         peak = Path(home) / "peak"
+        result = Path(home) / "result"
+        command = [str(result) if word == OUTPUT_FILE else word for word in command]
         start = time.perf_counter()
         with subprocess.Popen(["/usr/bin/time", "-f", "%M", "-o", peak, *command],
                               stdin=subprocess.DEVNULL, stdout=output, stderr=errors,
@@ -40,6 +44,8 @@ def run(command: list[str], output: int) -> tuple[Cost, bytes]:
             errors.seek(0)
             lines = errors.read().strip().splitlines()
             raise CommandFailed(lines[-1] if lines else f"exit status {process.returncode}")
+        if output == subprocess.PIPE and result.exists():
+            digest.update(result.read_bytes())
         return Cost(seconds, int(peak.read_text()) / 1024), digest.digest()
 
 
