@@ -50,7 +50,8 @@ static const struct option_row file_rows[] = {
     {"output", 'o', "OUT", "Where the result goes, or - for standard output (the default)",
      STRING(export.destination)},
     {"format", 0, "FORMAT",
-     "folded, pprof, parquet, sqlite or postgresql (default: by OUT's extension)",
+     "folded, pprof, firefox, speedscope, jsonl, sqlite, postgresql or parquet (default: by "
+     "OUT's extension)",
      CALLBACK(format, parse_format)},
     {"force", 'f', NULL, "Replace a database or Parquet folder that is already there",
      BOOLEAN(export.may_replace)},
@@ -62,7 +63,9 @@ static const struct option_row file_rows[] = {
 static const struct option_row format_rows[] = {
     {"event", 'e', "NAME", "folded: the event to write (default: the first that has samples)",
      STRING(export.event)},
-    {"weight", 0, "WHAT", "folded: sum each stack's period (default), or count its samples",
+    {"weight", 0, "WHAT",
+     "folded, speedscope: sum each stack's period (default), or count its samples; firefox "
+     "counts samples by default",
      CALLBACK(export.weight, parse_weight)},
     {"calls", 0, NULL, "sqlite, postgresql: estimate calls from consecutive stacks",
      BOOLEAN(export.estimates_calls)},

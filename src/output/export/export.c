@@ -8,6 +8,9 @@
 const struct export_format *const export_formats[] = {
     &folded_format,
     &pprof_format,
+    &firefox_format,
+    &speedscope_format,
+    &jsonl_format,
     &sqlite_format,
     &postgresql_format,
     &parquet_format,

@@ -57,6 +57,9 @@ struct export_format {
 
 extern const struct export_format folded_format;
 extern const struct export_format pprof_format;
+extern const struct export_format firefox_format;
+extern const struct export_format speedscope_format;
+extern const struct export_format jsonl_format;
 extern const struct export_format sqlite_format;
 extern const struct export_format postgresql_format;
 extern const struct export_format parquet_format;

@@ -9,4 +9,5 @@ sources += files(
   'pprof.c',
   'protobuf.c',
 )
+subdir('json')
 subdir('sql')

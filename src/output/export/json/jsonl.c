@@ -1,0 +1,96 @@
+// JSON Lines: an object for each sample, in time order, with its whole stack.
+#include "base/context.h"
+#include "output/digits.h"
+#include "output/export/export.h"
+#include "output/export/json/json.h"
+#include "resolve/sample_stream.h"
+
+// As a string, since many readers keep only 53 bits of a number.
+static void add_address(struct text *text, const char *before, u64 address)
+{
+    text_add(text, before);
+    char *at = text_reserve(text, 36);
+    if (at)
+        text_commit(text, PUT_LITERAL(put_hex(PUT_LITERAL(at, "\"0x"), address, 0), "\""));
+}
+
+static void add_name(struct text *text, const char *before, const struct name *name)
+{
+    text_add(text, before);
+    if (name)
+        json_add_bytes(text, name->text, name->length);
+    else
+        text_add(text, "null");
+}
+
+static void add_dso(struct text *text, const struct binary *binary)
+{
+    text_add(text, ",\"dso\":");
+    if (binary)
+        json_add_string(text, binary->shown_path);
+    else
+        text_add(text, "null");
+}
+
+static void add_frame(struct text *text, const struct stream_frame *frame)
+{
+    add_address(text, "{\"ip\":", frame->place->address);
+    add_name(text, ",\"symbol\":", frame->function);
+    add_dso(text, frame->place->binary);
+    struct stream_source source = stream_frame_source(frame);
+    if (source.file.length) {
+        text_add(text, ",\"file\":");
+        json_add_bytes(text, source.file.bytes, source.file.length);
+        json_add_number(text, ",\"line\":", source.line);
+    }
+    text_add(text, frame->inline_depth ? ",\"inlined\":true}" : "}");
+}
+
+// What the event did not sample is left out.
+static void add_sample(struct text *text, const struct stream_item *item)
+{
+    const struct sample *sample = &item->sample;
+    text_add(text, "{\"event\":");
+    json_add_string(text, item->event->name);
+    json_add_number(text, ",\"period\":", sample->period);
+    if (event_samples(sample->event, SAMPLE_TIME))
+        json_add_number(text, ",\"time\":", sample->stamp.time);
+    if (event_samples(sample->event, SAMPLE_CPU))
+        json_add_signed(text, ",\"cpu\":", sample->stamp.cpu);
+    if (event_samples(sample->event, SAMPLE_TID)) {
+        json_add_signed(text, ",\"pid\":", sample->stamp.pid);
+        json_add_signed(text, ",\"tid\":", sample->stamp.tid);
+        text_add(text, ",\"comm\":");
+        json_add_bytes(text, item->task->name, item->task->name_length);
+    }
+    if (event_samples(sample->event, SAMPLE_ADDR))
+        add_address(text, ",\"addr\":", sample->address);
+    add_address(text, ",\"ip\":", sample->ip);
+    add_name(text, ",\"symbol\":", item->ip.symbol);
+    add_dso(text, item->ip.place->binary);
+    text_add(text, ",\"stack\":");
+    for (size_t i = 0; i < item->frame_count; i++) {
+        text_add_char(text, i ? ',' : '[');
+        add_frame(text, &item->frames[i]);
+    }
+    text_add(text, "]}\n");
+}
+
+static void write_jsonl(struct export_job *job)
+{
+    static const struct stream_options wanted = {.depth = STREAM_LINES, .includes_ip = true};
+    struct analysis_options analysis = *job->analysis;
+    analysis.naming.shows_full_paths = true;
+    struct sample_stream *stream = sample_stream_open(job->recording, &analysis, &wanted);
+    for (const struct stream_item *item;
+         stream && output_flush_if_full(job->output) && (item = sample_stream_next(stream));)
+        add_sample(&job->output->buffer, item);
+    sample_stream_close(stream);
+}
+
+const struct export_format jsonl_format = {
+    .name = "jsonl",
+    .marks = {".jsonl", ".ndjson"},
+    .target = EXPORT_TO_TEXT,
+    .write = write_jsonl,
+};

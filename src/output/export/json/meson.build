@@ -1,0 +1,7 @@
+sources += files(
+  'firefox.c',
+  'json.c',
+  'jsonl.c',
+  'speedscope.c',
+  'tracks.c',
+)

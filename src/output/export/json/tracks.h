@@ -1,0 +1,60 @@
+// A recording's samples, regrouped for viewers that show threads side by side. A track holds the
+// samples of one event in one thread, while that has one name. Everything here spills.
+#pragma once
+
+#include "base/cursor.h"
+#include "base/disk_map.h"
+#include "output/export/export.h"
+
+enum code_kind {
+    CODE_UNMAPPED,
+    CODE_USER,
+    CODE_KERNEL,
+    CODE_GENERATED,
+};
+
+// Functions of one name in one binary are one. Code with no symbol is one function of its binary.
+struct track_function {
+    enum code_kind kind;
+    const char *name;
+    const char *binary_name, *path, *build_id; // "" if unknown
+};
+
+struct track {
+    u32 number; // from 0, in the order of their first samples
+    const struct event *event;
+    s32 pid, tid;
+    const char *comm;
+    u32 later_count; // how many later tracks are of the same thread
+};
+
+struct track_sample {
+    u64 time, period;
+    struct cursor functions; // a u32 for each, outermost first
+};
+
+struct tracks {
+    u32 function_count, track_count;
+    u64 first_time;
+    const struct event *first_event; // null if there are no samples
+    bool has_several_events;
+    // The reader may add keys whose `low` is below 2^62.
+    struct disk_map *ids;
+    // The rest is private.
+    const struct recording *recording;
+    struct tally *entries;
+    struct spool *descriptions, *description_ends;
+    struct text scratch, comm;
+    struct cursor next; // the entry that was read ahead; empty at the end
+    bool has_read_ahead;
+};
+
+// Reads the job's recording. Either way the tracks need tracks_free().
+MUST_CHECK bool tracks_collect(struct tracks *tracks, const struct export_job *job);
+void tracks_free(struct tracks *tracks);
+
+// These are false at the end, or if the context failed. A result is valid until the same function
+// is called again. A track's samples, in time order, must all be read before the next track.
+bool tracks_next(struct tracks *tracks, struct track *track);
+bool tracks_next_sample(struct tracks *tracks, struct track_sample *sample);
+bool tracks_function(struct tracks *tracks, u32 number, struct track_function *function);

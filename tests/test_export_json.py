@@ -1,0 +1,236 @@
+"""`export` as JSON Lines, and for speedscope and the Firefox Profiler, read by their own code."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from builder import Event, Recording, Sample
+from exporting import (KALLSYMS, SHOWN_COMM, SHOWN_FUNCTION, crowded, hostile, inlining,
+                       reported_periods)
+from harness import ROOT
+from programs import (COPY_PAGE, LEAF, MAIN, NAMELESS, WORK, profile, running, user_chain,
+                      with_chains)
+from sweep import sweep_allocations
+from toolchain import installed, run_tool
+
+pytestmark = pytest.mark.unlike_perf
+
+MIB = 1 << 20
+FORMATS = ["jsonl", "speedscope", "firefox"]
+
+
+def documents(perflite, source, name, *options):
+    out = perflite.succeed("export", source, "--format", name, *options).out.encode()
+    return [json.loads(part) for part in (out.splitlines() if name == "jsonl" else [out])]
+
+
+def jsonl_samples(*lines):
+    for line in lines:
+        yield line["comm"], [frame["symbol"] for frame in reversed(line["stack"])], line["period"]
+
+
+def speedscope_samples(document):
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    for track in document["profiles"]:
+        assert track["endValue"] == sum(track["weights"])
+        for stack, weight in zip(track["samples"], track["weights"], strict=True):
+            yield track["name"].split()[0], [names[frame] for frame in stack], weight
+
+
+def firefox_samples(document):
+    for thread in document["threads"]:
+        for table in (value for value in thread.values() if isinstance(value, dict)):
+            assert {len(column) for column in table.values() if isinstance(column, list)} == {
+                table["length"]}
+        stacks, samples = thread["stackTable"], thread["samples"]
+        for at, weight in zip(samples["stack"], samples["weight"]):
+            names = []
+            while at is not None:
+                function = thread["frameTable"]["func"][stacks["frame"][at]]
+                names.insert(0, thread["stringArray"][thread["funcTable"]["name"][function]])
+                at = stacks["prefix"][at]
+            yield thread["name"], names, weight
+
+
+def samples(perflite, source, name, *options):
+    """Each sample's thread name, its stack from the outermost in, and its period."""
+    read = {"jsonl": jsonl_samples, "speedscope": speedscope_samples, "firefox": firefox_samples}
+    weight = ["--weight", "period"] if name == "firefox" else []
+    return list(read[name](*documents(perflite, source, name, *weight, *options)))
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    return crowded(tmp_path_factory.mktemp("crowd"), 5000)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("options", ["", "--comms worker,child", "--time 2.05,2.25"])
+def test_totals_are_those_of_report(perflite, tmp_path, name, options):
+    recording, options = profile(tmp_path, True), [*KALLSYMS, *options.split()]
+    leaves = Counter()
+    for _, stack, period in samples(perflite, recording, name, *options):
+        assert stack[0] == "main"
+        leaves[stack[-1]] += period
+    assert leaves == reported_periods(perflite, recording, "-s", "sym", *options)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_names_stay_text(perflite, tmp_path, name):
+    assert samples(perflite, hostile(tmp_path), name) == [(SHOWN_COMM, [SHOWN_FUNCTION], 7)]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_odd_stacks(perflite, app, name):
+    recording = running(app, with_chains())
+    recording.sample(LEAF, chain=user_chain(WORK, MAIN))
+    recording.sample(NAMELESS, chain=user_chain(NAMELESS, 0x10))
+    assert [stack for _, stack, _ in samples(perflite, recording, name)] == [
+        ["main", "work", "leaf"], [None, None] if name == "jsonl" else ["[unknown]", "[app]"]]
+    assert samples(perflite, Recording(), name) == []
+
+
+def test_a_line_of_jsonl(perflite, tmp_path):
+    line = documents(perflite, profile(tmp_path, False), "jsonl", *KALLSYMS)[-1]
+    frame = {"ip": hex(COPY_PAGE), "symbol": "copy_page", "dso": "[kernel.kallsyms]"}
+    assert line == {"event": "cpu-clock", "period": 4, "time": 2_400_000_123, "cpu": 0, "pid": 200,
+                    "tid": 200, "comm": "child", **frame, "stack": [frame]}
+
+
+def test_inlined_functions(perflite, tmp_path):
+    recording = inlining(tmp_path)
+    line, = documents(perflite, recording, "jsonl")
+    assert line["symbol"] == "leaf" and line["stack"][0]["file"] == str(tmp_path / "app.c")
+    assert [(frame["symbol"], frame["line"], "inlined" in frame) for frame in line["stack"]] == [
+        ("inner", 4, True), ("leaf", 5, False), ("main", 7, False)]
+    for name in FORMATS:
+        assert samples(perflite, recording, name)[0][1] == ["main", "leaf", "inner"]
+        assert samples(perflite, recording, name, "--no-inline")[0][1] == ["main", "leaf"]
+
+
+def test_a_track_for_each_event_and_name(perflite, app):
+    clock, faults = Event(), Event("page-faults", config=2)
+    recording = running(app, clock, faults)
+    recording.sample(LEAF, event=clock, period=500_000, time=2_000_000_000)
+    recording.sample(WORK, event=faults, period=3, time=2_000_000_001)
+    recording.comm(100, "tool", time=2_000_000_002)
+    recording.sample(MAIN, event=clock, period=500_000, time=2_001_000_020)
+    recording.sample(MAIN, event=clock, period=500_000, time=2_002_000_000)
+    scope, = documents(perflite, recording, "speedscope")
+    assert [(track["name"], track["unit"]) for track in scope["profiles"]] == [
+        ("app 100/100 cpu-clock", "nanoseconds"), ("app 100/100 page-faults", "none"),
+        ("tool 100/100 cpu-clock", "nanoseconds")]
+    assert scope["activeProfileIndex"] == 2
+    counted, = documents(perflite, recording, "speedscope", "--weight", "samples")
+    assert (counted["profiles"][2]["weights"], counted["profiles"][2]["unit"]) == ([1, 1], "none")
+    firefox, = documents(perflite, recording, "firefox")
+    assert [(thread["name"], thread["tid"], thread["isMainThread"], thread["samples"]["time"])
+            for thread in firefox["threads"]] == [
+        ("app (cpu-clock)", "100.2", False, [0]), ("app (page-faults)", "100.1", False, [1e-6]),
+        ("tool (cpu-clock)", 100, True, [1.00002, 2])]
+    assert firefox["meta"]["interval"] == 0.5
+    assert [library["path"] for library in firefox["libs"]] == [str(app)]
+
+
+def test_firefox_spaces_samples_that_have_no_times(perflite, app):
+    recording = running(app, Event("cycles", type=0, without=Sample.TIME))
+    recording.sample(LEAF)
+    recording.sample(LEAF)
+    assert documents(perflite, recording, "firefox")[0]["threads"][0]["samples"]["time"] == [1, 2]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("name", FORMATS)
+def test_limits_and_threads_never_show(perflite, is_sanitized, tmp_path, crowd, name):
+    path, periods = crowd
+    assert {tuple(reversed(stack)): period
+            for _, stack, period in samples(perflite, path, name)} == periods
+    perflite.succeed("export", path, "-o", f"free.{name}", "--jobs", 4)
+    subprocess.run(["/usr/bin/time", "-f", "%M", "-o", "peak", perflite.program, "export", "-i",
+                    path, "-o", f"limited.{name}", "--max-memory=8M"], cwd=tmp_path,
+                   env=perflite.environment, check=True)
+    is_same = len({(tmp_path / f"{kind}.{name}").read_bytes() for kind in ("free", "limited")}) == 1
+    assert is_same
+    assert is_sanitized or int((tmp_path / "peak").read_text()) * 1024 <= 8 * MIB
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_allocation_may_fail(perflite, tmp_path, name):
+    path = profile(tmp_path, True).write(tmp_path / "test.data")
+    sweep_allocations(perflite, tmp_path,
+                      ["export", "-i", path, *KALLSYMS, "--jobs=1", "--format", name], stride=2)
+
+
+def summed(functions):
+    own, total = Counter(), Counter()
+    for name, self_weight, total_weight in functions:
+        own[name] += self_weight
+        total[name] += total_weight
+    return {name: (own[name], total[name]) for name in total}
+
+
+def reported_self_and_total(perflite, recording):
+    """The periods of profile() add up to 100, so percentages are periods."""
+    rows = perflite.rows(recording, *KALLSYMS, "--children", "-g", "none", "-s", "sym")
+    return {symbol: (float(own[:-1]), float(total[:-1]))
+            for total, own, _, symbol in map(str.split, rows)}
+
+
+@pytest.mark.heavy
+def test_speedscopes_importer(perflite, tmp_path):
+    recording, out = profile(tmp_path, True), tmp_path / "out.speedscope.json"
+    perflite.succeed("export", recording, *KALLSYMS, "-o", out)
+    package = installed("speedscope").parents[1] / "speedscope/node_modules/speedscope"
+    bundle, = package.glob("dist/release/speedscope-*.js")
+    group = json.loads(run_tool("node", ROOT / "tests/probes/speedscope_probe.mjs", bundle, out))
+    assert [(track["name"], track["unit"]) for track in group["profiles"]] == [
+        (f"{name} cpu-clock", "nanoseconds")
+        for name in ("app 100/100", "worker 100/101", "child 200/200")]
+    assert summed((name, *weights) for track in group["profiles"] for name, _, *weights
+                  in track["functions"]) == reported_self_and_total(perflite, recording)
+
+
+@contextmanager
+def firefox_profiler(path):
+    """Its own `load` gives the daemon half a second to start, which a busy machine exceeds."""
+    program = installed("firefox_profiler")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
+        environment = {"PATH": os.environ["PATH"], "HOME": folder,
+                       "PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
+
+        def ask(*words):
+            for _ in range(60):
+                done = subprocess.run([program, *words, "--json", "--session", "test"], text=True,
+                                      env=environment, capture_output=True)
+                if done.returncode == 0:
+                    return json.loads(done.stdout)
+                time.sleep(0.5)
+            pytest.fail(done.stderr)
+
+        with subprocess.Popen([program, "--daemon", path, "--session", "test"],
+                              env=environment) as daemon:
+            try:
+                yield ask
+            finally:
+                daemon.terminate()
+
+
+@pytest.mark.heavy
+def test_the_firefox_profilers_loader(perflite, tmp_path):
+    recording, out = profile(tmp_path, True), tmp_path / "out.firefox.json"
+    perflite.succeed("export", recording, *KALLSYMS, "-o", out, "--weight", "period")
+    with firefox_profiler(out) as ask:
+        threads = ask("thread", "list")["threads"]
+        functions = [function for thread in threads for function in
+                     ask("thread", "functions", "--thread", thread["threadHandle"])["functions"]]
+    assert {(thread["name"], thread["pid"], thread["tid"]) for thread in threads} == {
+        ("app", "100", 100), ("worker", "100", 101), ("child", "200", 200)}
+    assert summed((function["name"], function["selfSamples"], function["totalSamples"])
+                  for function in functions) == reported_self_and_total(perflite, recording)
+    assert "libhelp.so!helper" in {function["nameWithLibrary"] for function in functions}
