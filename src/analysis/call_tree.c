@@ -30,11 +30,13 @@ static bool add_path(struct context *context, struct call_tree *tree, struct pat
     size_t depth = 1;
     for (; cursor_left(&path.places); depth++) {
         struct place place = unpack_place(&path.places);
-        if (depth < tree->open.count && is_same_place(&tree->open.items[depth].place, &place))
-            continue;
-        if (!close_nodes(tree, depth, least) ||
-            !vec_push(context, &tree->open, (struct call_node){.place = place}))
+        bool is_open =
+            depth < tree->open.count && is_same_place(&tree->open.items[depth].place, &place);
+        if (!is_open && (!close_nodes(tree, depth, least) ||
+                         !vec_push(context, &tree->open, (struct call_node){.place = place})))
             return false;
+        if (path.branches)
+            branch_counts_add(&tree->open.items[depth].branches, &path.branches[depth - 1]);
     }
     struct call_node *last = &tree->open.items[depth - 1];
     last->own = path.sums;

@@ -9,6 +9,7 @@ struct call_node {
     struct place place;
     struct sums own, total; // of the paths that end here, and of all through here
     u64 child, sibling;     // the numbers of one child and of the parent's next; 0 for none
+    struct branch_counts branches;
 };
 
 // The zeroed value is ready for call_tree_build().

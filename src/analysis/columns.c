@@ -1,5 +1,6 @@
 #include "analysis/columns.h"
 
+#include "analysis/view_columns.h"
 #include "base/context.h"
 #include "base/suggest.h"
 
@@ -80,6 +81,13 @@ static void describe_time(struct places *places, const struct row_key *key, stru
     order_by_number(order, time);
 }
 
+static void describe_time_precisely(struct places *places, const struct row_key *key,
+                                    struct text *cell, struct text *order)
+{
+    describe_time(places, key, cell, order);
+    text_format(cell, "%03" PRIu64, key->circumstances.time % 1000);
+}
+
 static void describe_parent(struct places *places, const struct row_key *key, struct text *cell,
                             struct text *order)
 {
@@ -88,16 +96,16 @@ static void describe_parent(struct places *places, const struct row_key *key, st
     describe_text(parent ? places_string(places, parent - 1) : "[other]", cell, order);
 }
 
-static void describe_dso(struct places *places, const struct row_key *key, struct text *cell,
-                         struct text *order)
+void describe_dso(struct places *places, const struct row_key *key, struct text *cell,
+                  struct text *order)
 {
     const char *name = places_string(places, key->dso);
     text_add_char(order, (char)same_text(name, "[unknown]"));
     describe_text(name, cell, order);
 }
 
-static void describe_function(struct places *places, const struct place *place, struct text *cell,
-                              struct text *order)
+void describe_function(struct places *places, const struct place *place, struct text *cell,
+                       struct text *order)
 {
     char prefix[] = {'[', place_origin(places, place)->level, ']', ' '};
     text_append(cell, prefix, sizeof prefix);
@@ -110,8 +118,8 @@ static void describe_function(struct places *places, const struct place *place, 
     order_by_number(order, place->value);
 }
 
-static void describe_symbol(struct places *places, const struct row_key *key, struct text *cell,
-                            struct text *order)
+void describe_symbol(struct places *places, const struct row_key *key, struct text *cell,
+                     struct text *order)
 {
     describe_function(places, &key->place, cell, order);
     if (key->place.kind == PLACE_INLINED)
@@ -150,8 +158,8 @@ static void describe_symbol_offset(struct places *places, const struct row_key *
     order_by_number(order, key->place.offset);
 }
 
-static void describe_line(struct places *places, const struct row_key *key, struct text *cell,
-                          struct text *order)
+void describe_line(struct places *places, const struct row_key *key, struct text *cell,
+                   struct text *order)
 {
     const struct place *place = &key->place;
     size_t start = cell->length;
@@ -174,7 +182,7 @@ static void describe_file(struct places *places, const struct row_key *key, stru
 }
 
 // As in perf, a prefix picks the first column that has it.
-static const struct column columns[] = {
+const struct column plain_columns[] = {
     {"pid", "    Pid:Command", .details = DETAIL_THREAD, .describe = describe_thread,
      .pads_when_last = true},
     {"tgid", "   Tgid:Command", .details = DETAIL_PROCESS, .describe = describe_process,
@@ -197,86 +205,50 @@ static const struct column columns[] = {
     {"overhead_children", "Children", 8, FIGURE_CHILDREN, .is_percentage = true},
     {"sample", "Samples", 12, FIGURE_SAMPLES},
     {"period", "Period", 12, FIGURE_PERIOD},
+    {0},
 };
 
 const struct column verbose_symbol_column = {"symbol", "Symbol",
                                              .details = DETAIL_SYMBOL | DETAIL_START,
                                              .describe = describe_symbol_verbosely};
 
-static const char *const unsupported_names[] = {"latency",
-                                                "overhead_sys",
-                                                "overhead_us",
-                                                "overhead_guest_sys",
-                                                "overhead_guest_us",
-                                                "latency_children",
-                                                "weight",
-                                                "local_weight",
-                                                "weight1",
-                                                "weight2",
-                                                "weight3",
-                                                "ins_lat",
-                                                "local_ins_lat",
-                                                "retire_lat",
-                                                "local_retire_lat",
-                                                "p_stage_cyc",
-                                                "local_p_stage_cyc",
-                                                "socket",
-                                                "transaction",
-                                                "trace",
-                                                "trace_fields",
-                                                "symbol_size",
-                                                "dso_size",
-                                                "cgroup",
-                                                "cgroup_id",
-                                                "ipc_null",
-                                                "code_page_size",
-                                                "addr",
-                                                "simd",
-                                                "type",
-                                                "typeoff",
-                                                "typecln",
-                                                "parallelism",
-                                                "dso_from",
-                                                "dso_to",
-                                                "symbol_from",
-                                                "symbol_to",
-                                                "mispredict",
-                                                "abort",
-                                                "in_tx",
-                                                "cycles",
-                                                "srcline_from",
-                                                "srcline_to",
-                                                "ipc_lbr",
-                                                "addr_from",
-                                                "addr_to",
-                                                "symbol_daddr",
-                                                "dso_daddr",
-                                                "locked",
-                                                "tlb",
-                                                "mem",
-                                                "snoop",
-                                                "dcacheline",
-                                                "symbol_iaddr",
-                                                "phys_daddr",
-                                                "data_page_size",
-                                                "blocked"};
+const struct column precise_time_column = {"time", "Time", 16, .details = DETAIL_TIME,
+                                           .describe = describe_time_precisely};
+
+static const char *const unsupported_names[] = {"latency",  "latency_children", "parallelism",
+                                                "ipc_null", "ipc_lbr",          "simd",
+                                                "type",     "typeoff",          "typecln"};
+
+const struct column *column_among(const struct column *table, const char *name, size_t length,
+                                  bool is_prefix)
+{
+    for (; table->name; table++)
+        if (strncasecmp(table->name, name, length) == 0 && (is_prefix || !table->name[length]))
+            return table;
+    return NULL;
+}
 
 const struct column *column_named(const char *name)
 {
-    const struct column *column = columns;
-    while (!same_text(column->name, name))
-        column++;
-    return column;
+    const struct column *column = column_among(plain_columns, name, strlen(name), false);
+    return column ? column : column_among(sample_columns, name, strlen(name), false);
 }
 
 const struct column *column_find(struct context *context, const char *name, size_t length,
                                  const char *option)
 {
+    const struct column *column = column_among(plain_columns, name, length, true);
+    if (column)
+        return column;
+    const struct column *const tables[] = {plain_columns, sample_columns, memory_columns,
+                                           branch_columns};
     struct suggestion suggestion = suggestion_for(name, length);
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        if (strncasecmp(columns[i].name, name, length) == 0)
-            return &columns[i];
-        suggestion_consider(&suggestion, columns[i].name);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (column = tables[i]; column->name; column++)
+            suggestion_consider(&suggestion, column->name);
+        if (column_among(tables[i], name, length, true))
+            context_fail(context, FAILURE_USAGE, "%s: only `perflite report` has the key '%.*s'",
+                         option, (int)length, name);
     }
     for (size_t i = 0; i < COUNT_OF(unsupported_names); i++)
         if (strncasecmp(unsupported_names[i], name, length) == 0)

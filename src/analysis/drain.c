@@ -1,5 +1,6 @@
 // Turns raw stacks into stacks of places: each distinct frame is named and packed once, and a
 // stack's key is its frames' bytes one after another.
+#include "analysis/branches.h"
 #include "analysis/raw_stacks.h"
 #include "base/context.h"
 #include "base/workers.h"
@@ -39,6 +40,7 @@ struct drainer {
     VEC(struct frame_query) queries;
     struct named_frame *named;  // one for each raw frame
     struct packed_chain *tails; // one for each raw tail
+    struct place *whole; // one for each raw frame, with every detail; null if none are needed
     struct text packed;
 
     pthread_mutex_t lock; // for the rest, and for the places' strings
@@ -130,7 +132,6 @@ static void answer_queries(void *argument)
 static u32 origin_of(struct drainer *drainer, const struct frame *frame, bool is_named)
 {
     struct binary *binary = frame->binary;
-    u32 mode = frame->mode;
     const char *name = !binary                                ? "[unknown]"
                        : drainer->drain->options->shows_paths ? binary->shown_path
                                                               : binary->shown_name;
@@ -138,7 +139,7 @@ static u32 origin_of(struct drainer *drainer, const struct frame *frame, bool is
         .binary = binary,
         .image = is_named && binary ? binary->image : NULL,
         .name = string_table_add(drainer->context, &drainer->places->strings, name, strlen(name)),
-        .level = "Hk.HguHH"[mode & MISC_MODE_MASK],
+        .level = level_of_mode(frame->mode),
     };
     return places_add_origin(drainer->places, origin);
 }
@@ -224,11 +225,13 @@ static void pack_frame(struct drainer *drainer, const struct frame_query *query,
     named->in_chain.at = (u32)start;
     named->in_chain.size = (u32)(drainer->packed.length - start);
     named->in_chain.parent = as_parent(drainer, &place);
+    place.line = named->source_count ? drainer->sources.items[named->first_source].line : 0;
+    place.value = place.kind == PLACE_ADDRESS ? frame->offset : place.value;
+    if (drainer->whole)
+        drainer->whole[query->tag] = place;
     if (!named->is_ip)
         return;
     named->is_hidden = !passes_filters(drainer, frame, &place);
-    place.value = place.kind == PLACE_ADDRESS ? frame->offset : place.value;
-    place.line = named->source_count ? drainer->sources.items[named->first_source].line : 0;
     add_place(drainer, place, drainer->drain->options->details);
     named->ip_size = (u8)(drainer->packed.length - start - named->in_chain.size);
 }
@@ -264,6 +267,12 @@ static bool name_frames(struct drainer *drainer)
         return false;
     vec_for_each (stack, &drainer->raw->stacks)
         drainer->named[stack->ip].is_ip = true;
+    for (size_t i = 0; drain_tests_samples(drainer->drain) && i < drainer->raw->facts.count; i++)
+        drainer->named[drainer->raw->facts.items[i].second].is_ip = true;
+    if ((drainer->raw->facts.count || drainer->drain->options->hides_unresolved) &&
+        !(drainer->whole =
+              mem_alloc_array(drainer->context, MEMORY_TABLES, count, sizeof *drainer->whole)))
+        return false;
     for (u32 i = 0; i < count; i++)
         drainer->queries.items[i] = frame_query_for(&drainer->raw->frames.items[i], i);
     queries_sort(drainer->queries.items, drainer->queries.count = count);
@@ -293,10 +302,26 @@ static struct packed_chain above(const struct drainer *drainer, struct packed_ch
     return chain;
 }
 
+// The frame's first place takes the note.
+static void append_with_note(struct drainer *drainer, struct packed_chain frame, u64 note)
+{
+    char *room = frame.size ? text_reserve(&drainer->packed, LARGEST_PACKED_PLACE) : NULL;
+    if (!room)
+        return;
+    struct cursor rest = cursor_over(drainer->packed.bytes + frame.at, frame.size, false);
+    struct place first = unpack_place(&rest);
+    u32 left = (u32)cursor_left(&rest);
+    first.branch_note = note;
+    text_commit(&drainer->packed, (char *)pack_place((u8 *)room, &first));
+    append_packed(drainer, frame.at + frame.size - left, left, &drainer->packed);
+}
+
 static bool pack_tails(struct drainer *drainer)
 {
     const struct raw_stacks *raw = drainer->raw;
     bool is_reversed = drainer->drain->options->starts_with_callers;
+    bool has_notes = drainer->drain->options->history == HISTORY_WITH_NOTES;
+    u64 note = 0;
     drainer->tails =
         mem_alloc_array(drainer->context, MEMORY_TABLES, raw->tails.count, sizeof *drainer->tails);
     for (size_t i = 0; drainer->tails && i < raw->tails.count; i++) {
@@ -306,6 +331,10 @@ static bool pack_tails(struct drainer *drainer)
         for (u32 j = 0; j < tail->count; j++) {
             u32 depth = is_reversed ? tail->count - 1 - j : j;
             const u32 *id = &raw->frame_ids.items[tail->first + depth];
+            if (UNLIKELY(has_notes) && raw->frames.items[*id].mode == MODE_BRANCH_NOTE) {
+                note = raw->frames.items[*id].offset;
+                continue;
+            }
             struct packed_chain frame = drainer->named[*id].in_chain;
             if (depth) {
                 frame = above(drainer, frame, &drainer->named[id[-1]]);
@@ -313,7 +342,11 @@ static bool pack_tails(struct drainer *drainer)
                 packed->start_mark = frame.start_mark;
                 packed->innermost_size = frame.innermost_size;
             }
-            append_packed(drainer, frame.at, frame.size, &drainer->packed);
+            if (UNLIKELY(note))
+                append_with_note(drainer, frame, note);
+            else
+                append_packed(drainer, frame.at, frame.size, &drainer->packed);
+            note = 0;
             packed->parent = packed->parent ? packed->parent : frame.parent;
         }
         packed->size = (u32)drainer->packed.length - packed->at;
@@ -321,7 +354,94 @@ static bool pack_tails(struct drainer *drainer)
     return !context_failed(drainer->context);
 }
 
-static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct text *key)
+static void add_place_fact(struct text *facts, enum fact fact, struct place place,
+                           const u64 *numbers, size_t count)
+{
+    u8 packed[LARGEST_PACKED_PLACE + 2 * LARGEST_PACKED_NUMBER];
+    place.start = 0;
+    place.line = fact == FACT_SIDE_LINE ? place.line : 0;
+    u8 *end = pack_place(packed, &place);
+    for (size_t i = 0; i < count; i++)
+        end = pack_number(end, numbers[i]);
+    facts_add(facts, fact, packed, (size_t)(end - packed));
+}
+
+static void add_side_facts(const struct drainer *drainer, const struct raw_facts *raw,
+                           struct text *facts)
+{
+    u64 wanted = drainer->drain->options->facts;
+    struct place side = drainer->whole[raw->side], place = side;
+    bool is_named = side.kind != PLACE_ADDRESS;
+    if (wanted & FACT(SIDE_DSO))
+        facts_add_number(facts, FACT_SIDE_DSO, place_origin(drainer->places, &side)->name);
+    if (wanted & FACT(SIDE_LINE))
+        add_place_fact(facts, FACT_SIDE_LINE, side.line ? (struct place){.line = side.line} : side,
+                       NULL, 0);
+    if (wanted & FACT(SIDE_OFFSET))
+        add_place_fact(facts, FACT_SIDE_OFFSET, side, NULL, 0);
+    place.offset = 0;
+    if (wanted & FACT(SIDE_SYMBOL))
+        add_place_fact(facts, FACT_SIDE_SYMBOL, place, NULL, 0);
+    if (wanted & FACT(SIDE_DATA)) {
+        u64 address = drainer->raw->frames.items[raw->side].address;
+        side.value = is_named ? side.value : address;
+        add_place_fact(facts, FACT_SIDE_DATA, side, (u64[]){address, raw->is_code}, 2);
+    }
+    if (wanted & FACT(CACHE_LINE))
+        add_place_fact(facts, FACT_CACHE_LINE, drainer->whole[raw->second], &(u64){(u32)raw->owner},
+                       1);
+}
+
+// Appends what unpack_facts() reads.
+static void append_facts(const struct drainer *drainer, const struct raw_facts *raw,
+                         struct text *key)
+{
+    size_t at = key->length;
+    text_repeat(key, 0, sizeof(u16));
+    text_append(key, drainer->raw->fact_bytes.items + raw->at, raw->size);
+    add_side_facts(drainer, raw, key);
+    if (!context_failed(drainer->context))
+        memcpy(key->bytes + at, &(u16){(u16)(key->length - at - sizeof(u16))}, sizeof(u16));
+}
+
+// The outermost function that matches becomes the ip, and the chain loses what it calls. The ip
+// and the chain are at the end of the key.
+static void ignore_callees(struct drainer *drainer, struct text *key, size_t ip_at)
+{
+    bool is_reversed = drainer->drain->options->starts_with_callers;
+    struct cursor rest = cursor_over(key->bytes + ip_at, key->length - ip_at, false);
+    unpack_place(&rest);
+    struct cursor chain = rest, match = {0};
+    while (cursor_left(&rest) && !(match.at && is_reversed)) {
+        const u8 *start = rest.at;
+        struct place place = unpack_place(&rest);
+        if (place.kind == PLACE_SYMBOL &&
+            regexec(drainer->drain->leaf, place_name(drainer->places, &place, true), 0, NULL, 0) ==
+                0)
+            match = (struct cursor){start, rest.at};
+    }
+    if (!match.at)
+        return;
+    chain =
+        is_reversed ? (struct cursor){chain.at, match.end} : (struct cursor){match.at, chain.end};
+    SCOPED_TEXT kept = text_empty(drainer->context);
+    text_append(&kept, match.at, cursor_left(&match));
+    text_append(&kept, chain.at, cursor_left(&chain));
+    key->length = ip_at;
+    text_append(key, kept.bytes, kept.length);
+}
+
+static bool is_unresolved(const struct drainer *drainer, const struct raw_stack *stack,
+                          const struct raw_facts *facts)
+{
+    return drainer->whole[stack->ip].kind == PLACE_ADDRESS ||
+           (facts && drainer->drain->options->view == VIEW_BRANCHES &&
+            drainer->whole[facts->side].kind == PLACE_ADDRESS);
+}
+
+// `facts` may be null.
+static bool add_stack(struct drainer *drainer, struct raw_stack *stack,
+                      const struct raw_facts *facts, struct text *key)
 {
     struct profile *profile = drainer->drain->profile;
     const struct profile_options *options = drainer->drain->options;
@@ -332,15 +452,28 @@ static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct t
     struct packed_chain first = options->starts_with_callers ? tail : leaf;
     struct packed_chain second = options->starts_with_callers ? leaf : tail;
     stack->circumstances.parent = first.parent ? first.parent : second.parent;
-    if (ip->is_hidden || (options->requires_parent && !stack->circumstances.parent))
+    struct event_totals *totals = &profile->totals.items[stack->circumstances.event];
+    if (options->hides_unresolved && is_unresolved(drainer, stack, facts)) {
+        totals->all.period -= stack->sums.period;
+        totals->all.count -= stack->sums.count;
+        return true;
+    }
+    const struct named_frame *tested =
+        facts && drain_tests_samples(drainer->drain) ? &drainer->named[facts->second] : ip;
+    if (tested->is_hidden || (options->requires_parent && !stack->circumstances.parent))
         return true;
 
     u8 head[LARGEST_PACKED_CIRCUMSTANCES];
     key->length = 0;
     text_append(key, head, (size_t)(pack_circumstances(head, &stack->circumstances) - head));
+    if (facts)
+        append_facts(drainer, facts, key);
+    size_t ip_at = key->length;
     append_packed(drainer, ip->in_chain.at + ip->in_chain.size, ip->ip_size, key);
     append_packed(drainer, first.at, first.size, key);
     append_packed(drainer, second.at, second.size, key);
+    if (drainer->drain->leaf && !context_failed(drainer->context))
+        ignore_callees(drainer, key, ip_at);
     u64 *values = context_failed(drainer->context)
                       ? NULL
                       : tally_values(profile->stacks, key->bytes, key->length);
@@ -348,9 +481,8 @@ static bool add_stack(struct drainer *drainer, struct raw_stack *stack, struct t
         return false;
     values[0] += stack->sums.period;
     values[1] += stack->sums.count;
-    struct sums *shown = &profile->totals.items[stack->circumstances.event].shown;
-    shown->period += stack->sums.period;
-    shown->count += stack->sums.count;
+    totals->shown.period += stack->sums.period;
+    totals->shown.count += stack->sums.count;
     return tally_settle(profile->stacks);
 }
 
@@ -358,7 +490,11 @@ bool raw_stacks_drain(struct raw_stacks *raw, const struct drain *drain)
 {
     struct context *context = drain->profile->context;
     unsigned chain_details = drain->options->chain_details;
-    unsigned details = drain->options->details | chain_details;
+    unsigned details =
+        drain->options->details | chain_details |
+        (drain->options->facts & NAMED_FACTS || drain->options->hides_unresolved ? DETAIL_SYMBOL
+                                                                                 : 0) |
+        (drain->options->facts & FACT(SIDE_LINE) ? DETAIL_LINE : 0);
     bool shows_inlines = drain->naming->shows_inlines && chain_details & NAMED_DETAILS;
     struct drainer drainer = {
         .drain = drain,
@@ -377,12 +513,15 @@ bool raw_stacks_drain(struct raw_stacks *raw, const struct drain *drain)
     bool is_fine = name_frames(&drainer);
     vec_free(context, &drainer.queries);
     vec_free(context, &drainer.sources);
-    vec_free(context, &raw->frames);
+    if (!drainer.whole && !drain->options->history)
+        vec_free(context, &raw->frames);
     is_fine = is_fine && pack_tails(&drainer);
     vec_free(context, &raw->frame_ids);
     vec_free(context, &raw->tails);
     for (size_t i = 0; is_fine && i < raw->stacks.count; i++)
-        is_fine = add_stack(&drainer, &raw->stacks.items[i], &drainer.scratch);
+        is_fine = add_stack(&drainer, &raw->stacks.items[i],
+                            raw->facts.count ? &raw->facts.items[i] : NULL, &drainer.scratch);
+    mem_free(context, drainer.whole);
     mem_free(context, drainer.tails);
     mem_free(context, drainer.named);
     text_free(&drainer.packed);

@@ -1,5 +1,6 @@
 #include "analysis/layout.h"
 
+#include "analysis/view_columns.h"
 #include "base/context.h"
 
 #define DEFAULT_SORT "comm,dso,symbol"
@@ -14,7 +15,7 @@ static bool has_column(const struct column_list *list, const struct column *colu
 
 static void add_column(struct column_list *list, const struct column *column)
 {
-    if (!has_column(list, column))
+    if (!has_column(list, column) && list->count < MOST_COLUMNS)
         list->columns[list->count++] = column;
 }
 
@@ -24,9 +25,102 @@ static void add_columns(struct column_list *list, const struct column_list *more
         add_column(list, more->columns[i]);
 }
 
-// `joined` gets the columns that follow another within braces.
-static bool add_named(struct context *context, struct column_list *list, const char *names,
-                      const char *option, struct column_list *joined)
+struct planner {
+    struct context *context;
+    const struct layout_options *options;
+    struct layout *layout;
+    struct column_list joined;       // the columns that follow another within braces
+    struct tracepoints *tracepoints; // null until a key needs them
+};
+
+static const struct column *field_column(struct planner *planner, const struct field_choice *choice)
+{
+    struct layout *layout = planner->layout;
+    unsigned at = 0;
+    while (at < layout->field_count && memcmp(&layout->fields[at], choice, sizeof *choice) != 0)
+        at++;
+    if (at == MOST_FIELD_CHOICES) {
+        context_fail(planner->context, FAILURE_USAGE,
+                     "a report can show at most %d of a tracepoint's fields", MOST_FIELD_CHOICES);
+        return NULL;
+    }
+    layout->field_count = MAX(layout->field_count, at + 1);
+    memcpy(&layout->fields[at], choice, sizeof *choice);
+    layout->field_columns[at] =
+        (struct column){"trace_fields", *choice->name ? layout->fields[at].name : "Field",
+                        .show = show_text, .facts = FACT(FIRST_FIELD) << at};
+    return &layout->field_columns[at];
+}
+
+static bool has_field(struct planner *planner, const struct field_choice *choice)
+{
+    struct recording *recording = planner->options->recording;
+    if (!planner->tracepoints && !(planner->tracepoints = tracepoints_create(recording, NULL)))
+        return false;
+    struct tracepoint_field field;
+    vec_for_each (event, &recording->events.all)
+        if (field_choice_find(choice, planner->tracepoints, *event, &field))
+            return true;
+    return false;
+}
+
+// False if the name is that of no field.
+static bool add_fields(struct planner *planner, struct column_list *list, const char *name,
+                       size_t length)
+{
+    struct field_choice choice;
+    if (!field_choice_parse(name, length, &choice) || !has_field(planner, &choice))
+        return false;
+    choice.is_raw |= planner->options->shows_raw_traces;
+    do {
+        const struct column *column = field_column(planner, &choice);
+        if (!column)
+            return false;
+        add_column(list, column);
+        choice.number++;
+    } while (!*choice.name && has_field(planner, &choice));
+    return true;
+}
+
+static const struct column *find_view_column(struct planner *planner, const char *name,
+                                             size_t length, bool is_prefix, const char *option)
+{
+    bool has_branches = planner->options->view == VIEW_BRANCHES;
+    const struct column *column = column_among(sample_columns, name, length, is_prefix);
+    if (!column)
+        column =
+            column_among(has_branches ? branch_columns : memory_columns, name, length, is_prefix);
+    if (!column && is_prefix &&
+        column_among(has_branches ? memory_columns : branch_columns, name, length, true))
+        context_fail(
+            planner->context, FAILURE_USAGE, "%s: the key '%.*s' %s", option, (int)length, name,
+            has_branches ? "is not for branches; add --no-branch-stack"
+                         : "is for the branches of a recording made with `perf record -b`");
+    return column;
+}
+
+// Whole names come first, then perf's commonest abbreviations, and fields before any other.
+static bool add_one(struct planner *planner, struct column_list *list, const char *name,
+                    size_t length, const char *option)
+{
+    const struct column *column = column_among(plain_columns, name, length, false);
+    if (planner->options->recording) {
+        if (!column && same_text(option, "--fields"))
+            column = column_among(field_figures, name, length, false);
+        column = column ? column : find_view_column(planner, name, length, false, option);
+        column = column ? column : column_among(plain_columns, name, length, true);
+        if (!column && add_fields(planner, list, name, length))
+            return true;
+        column = column ? column : find_view_column(planner, name, length, true, option);
+    }
+    column = column ? column : column_find(planner->context, name, length, option);
+    if (column)
+        add_column(list, column);
+    return column;
+}
+
+static bool add_named(struct planner *planner, struct column_list *list, const char *names,
+                      const char *option)
 {
     bool is_in_braces = false;
     for (size_t length; names && *names; names += length) {
@@ -35,13 +129,11 @@ static bool add_named(struct context *context, struct column_list *list, const c
             is_in_braces &= *names != '}';
             continue;
         }
-        const struct column *column =
-            column_find(context, names, length = strcspn(names, ", {}"), option);
-        if (!column)
+        size_t first = list->count;
+        if (!add_one(planner, list, names, length = strcspn(names, ", {}"), option))
             return false;
-        add_column(list, column);
-        if (is_in_braces)
-            add_column(joined, column);
+        for (size_t i = first + !is_in_braces; i < list->count; i++)
+            add_column(&planner->joined, list->columns[i]);
         is_in_braces = strcspn(names, "}") < strcspn(names, "{");
     }
     return true;
@@ -62,11 +154,14 @@ static bool has_percentage(const struct column_list *list)
     return false;
 }
 
-static void make_verbose(struct column_list *list)
+static void replace_column(struct layout *layout, const char *name, const struct column *other)
 {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->columns[i] == column_named("symbol"))
-            list->columns[i] = &verbose_symbol_column;
+    for (size_t i = 0; i < layout->shown.count; i++)
+        if (layout->shown.columns[i] == column_named(name))
+            layout->shown.columns[i] = other;
+    for (size_t i = 0; i < layout->sorted.count; i++)
+        if (layout->sorted.columns[i] == column_named(name))
+            layout->sorted.columns[i] = other;
 }
 
 static void make_levels(struct layout *layout, const struct column_list *joined)
@@ -90,10 +185,28 @@ static void make_levels(struct layout *layout, const struct column_list *joined)
 
 static void sum_details(struct layout *layout)
 {
-    for (size_t i = 0; i < layout->sorted.count; i++)
-        for (unsigned level = layout->sorted_levels[i]; level < layout->level_count; level++)
-            layout->level_details[level] |= layout->sorted.columns[i]->details;
+    for (size_t i = 0; i < layout->sorted.count; i++) {
+        const struct column *column = layout->sorted.columns[i];
+        u64 facts = column_is_key(column) ? column->facts : 0;
+        for (unsigned level = layout->sorted_levels[i]; level < layout->level_count; level++) {
+            layout->level_details[level] |= column->details | (facts ? DETAIL_FACTS : 0);
+            layout->level_facts[level] |= facts;
+        }
+        layout->facts |= column->facts;
+        if (column->figure >= FIGURE_COUNT)
+            layout->measure_count =
+                MAX(layout->measure_count,
+                    (unsigned)(column_is_of_accesses(column) ? MEASURE_COUNT : MEASURE_ACCESSES));
+    }
     layout->details = layout->level_details[layout->level_count - 1];
+}
+
+static bool allows_children(const struct column_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->columns[i]->is_of_ip)
+            return false;
+    return true;
 }
 
 bool layout_shows(const struct layout *layout, const char *column_name)
@@ -109,42 +222,55 @@ bool layout_plan(struct context *context, const struct layout_options *options,
 {
     bool has_exact_fields = options->fields && *options->fields != '+';
     bool has_exact_sort = options->sort && *options->sort != '+';
-    struct column_list keys = {0}, fields = {0}, joined = {0};
-    if (!add_named(context, &keys,
-                   has_exact_sort || (has_exact_fields && !options->sort) ? NULL : DEFAULT_SORT, "",
-                   &joined) ||
-        !add_named(context, &keys, options->sort, "--sort", &joined) ||
-        !add_named(context, &fields, options->fields, "--fields", &joined))
+    *layout = (struct layout){
+        .level_count = 1,
+        .view = options->view,
+        .starts_with_symbol =
+            !options->fields && has_exact_sort && starts_with(options->sort, "sym"),
+    };
+    struct planner planner = {context, options, layout};
+    struct column_list keys = {0}, fields = {0};
+    const char *usual = options->default_sort ? options->default_sort : DEFAULT_SORT;
+    bool is_known = add_named(&planner, &keys,
+                              has_exact_sort || (has_exact_fields && !options->sort) ? NULL : usual,
+                              "--sort") &&
+                    add_named(&planner, &keys, options->sort, "--sort") &&
+                    add_named(&planner, &fields, options->fields, "--fields");
+    tracepoints_destroy(planner.tracepoints);
+    if (!is_known)
         return false;
     if (options->shows_parent)
         add_column(&keys, column_named("parent"));
 
-    *layout = (struct layout){
-        .sums_children = options->sums_children,
-        .has_self_column = options->sums_children && !has_exact_fields && !options->is_hierarchy,
-        .level_count = 1,
-        .starts_with_symbol =
-            !options->fields && has_exact_sort && starts_with(options->sort, "sym"),
-    };
+    layout->sums_children =
+        options->sums_children && allows_children(&keys) && allows_children(&fields);
+    layout->has_self_column = layout->sums_children && !has_exact_fields && !options->is_hierarchy;
     if (!has_exact_fields) {
-        add_overheads(&layout->shown, options->sums_children);
+        add_overheads(&layout->shown, layout->sums_children);
+        if (options->shows_modes) {
+            add_column(&layout->shown, column_named("overhead_sys"));
+            add_column(&layout->shown, column_named("overhead_us"));
+        }
         if (options->shows_samples)
             add_column(&layout->shown, column_named("sample"));
         if (options->shows_period)
             add_column(&layout->shown, column_named("period"));
         if (!has_percentage(&keys))
-            add_overheads(&layout->sorted, options->sums_children);
+            add_overheads(&layout->sorted, layout->sums_children);
     }
     add_columns(&layout->shown, &fields);
     add_columns(&layout->shown, &keys);
     add_columns(&layout->sorted, &keys);
     add_columns(&layout->sorted, &layout->shown);
     if (options->is_hierarchy)
-        make_levels(layout, &joined);
-    if (options->is_verbose) {
-        make_verbose(&layout->shown);
-        make_verbose(&layout->sorted);
-    }
+        make_levels(layout, &planner.joined);
+    if (layout->sorted.count == MOST_COLUMNS)
+        return context_fail(context, FAILURE_USAGE, "a report can have at most %d columns",
+                            MOST_COLUMNS - 1);
+    if (options->is_verbose)
+        replace_column(layout, "symbol", &verbose_symbol_column);
+    if (options->shows_nanoseconds)
+        replace_column(layout, "time", &precise_time_column);
     sum_details(layout);
     return layout->shown.count ||
            context_fail(context, FAILURE_USAGE, "--fields: the list is empty");

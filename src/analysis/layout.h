@@ -3,12 +3,16 @@
 
 #include "analysis/columns.h"
 
-#define MOST_COLUMNS 24
+#define MOST_COLUMNS 48
 
 struct layout_options {
     const char *sort, *fields; // lists of names, or null; a leading '+' adds to the default
     bool sums_children, shows_samples, shows_period, shows_parent, is_verbose;
     bool is_hierarchy;
+    bool shows_modes, shows_nanoseconds, shows_raw_traces;
+    enum view view;
+    const char *default_sort;    // null for the usual one
+    struct recording *recording; // null allows only the plain columns
 };
 
 struct column_list {
@@ -16,6 +20,7 @@ struct column_list {
     size_t count;
 };
 
+// It points into itself, so a copy is valid only as long as the original.
 struct layout {
     struct column_list shown, sorted; // every column of the first is in the second
     unsigned details;
@@ -29,6 +34,14 @@ struct layout {
     unsigned level_count;
     u8 shown_levels[MOST_COLUMNS], sorted_levels[MOST_COLUMNS]; // of the keys among the columns
     unsigned level_details[MOST_COLUMNS];                       // with those of the levels above
+    u64 level_facts[MOST_COLUMNS];                              // likewise
+
+    enum view view;
+    u64 facts;              // that stacks need, for keys and for measures
+    unsigned measure_count; // that a row has for each event
+    struct field_choice fields[MOST_FIELD_CHOICES];
+    struct column field_columns[MOST_FIELD_CHOICES];
+    unsigned field_count;
 };
 
 bool layout_shows(const struct layout *layout, const char *column_name);

@@ -7,6 +7,7 @@ sources += files(
   'c2c.c',
   'c2c_counts.c',
   'c2c_rows.c',
+  'branches.c',
   'call_tree.c',
   'checkup.c',
   'columns.c',
@@ -16,14 +17,19 @@ sources += files(
   'diff_pairing.c',
   'diff_rows.c',
   'drain.c',
+  'facts.c',
+  'gather.c',
   'hot_functions.c',
   'layout.c',
+  'measures.c',
   'paths.c',
   'place.c',
   'problems.c',
   'profile.c',
   'raw_stacks.c',
   'rows.c',
+  'trace_fields.c',
+  'view_columns.c',
 )
 subdir('build_ids')
 subdir('inject')

@@ -20,6 +20,13 @@ enum {
     PATH_VALUES,
 };
 
+// Where branches are counted, each place of a key has a byte before it, and the notes come last.
+// So paths that differ only in their notes are neighbours.
+enum {
+    NOTES_FOLLOW,
+    PLACE_FOLLOWS,
+};
+
 struct wanted_row {
     const u8 *key;
     size_t key_size;
@@ -39,6 +46,10 @@ struct paths {
 
     bool has_pending;
     struct tally_entry pending; // read, but of a later row
+
+    bool counts_branches;
+    VEC(struct branch_counts) branches; // of the path in hand
+    struct text last_places;            // as its key has them
 };
 
 static struct paths *create(struct context *context, struct rows *rows, enum path_key key)
@@ -53,6 +64,7 @@ static struct paths *create(struct context *context, struct rows *rows, enum pat
         .tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES},
                               context_share(context, 15, SIZE_MAX)),
         .scratch = text_empty(context),
+        .last_places = text_empty(context),
     };
     if (paths->tally)
         return paths;
@@ -78,8 +90,15 @@ void paths_destroy(struct paths *paths)
     id_table_free(paths->context, &paths->index);
     tally_destroy(paths->tally);
     text_free(&paths->scratch);
+    text_free(&paths->last_places);
+    vec_free(paths->context, &paths->branches);
     mem_free(paths->context, paths->weights);
     mem_free(paths->context, paths);
+}
+
+void paths_count_branches(struct paths *paths)
+{
+    paths->counts_branches = true;
 }
 
 bool paths_add_row(struct paths *paths, const struct row *row)
@@ -144,20 +163,32 @@ static bool cut_chain(const struct paths *paths, struct cursor *chain)
 // Stacks may hold details that only the rows tell apart.
 static void append_places(struct paths *paths, struct cursor chain)
 {
-    if (!paths->rows || (paths->key == PATH_BY_FUNCTION &&
-                         !(paths->rows->layout->details &
-                           (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)))) {
+    if (!paths->rows ||
+        (paths->key == PATH_BY_FUNCTION && !paths->rows->profile->has_branch_notes &&
+         !(paths->rows->layout->details &
+           (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)))) {
         text_append(&paths->scratch, chain.at, cursor_left(&chain));
         return;
     }
     for (char *room;
-         cursor_left(&chain) && (room = text_reserve(&paths->scratch, LARGEST_PACKED_PLACE));) {
+         cursor_left(&chain) && (room = text_reserve(&paths->scratch, 1 + LARGEST_PACKED_PLACE));) {
         struct place place = unpack_place(&chain);
-        place.start = 0;
+        if (paths->counts_branches)
+            *room++ = PLACE_FOLLOWS;
+        place.start = place.branch_note = 0;
         place.line = paths->key == PATH_BY_FUNCTION ? 0 : place.line;
         place.offset = paths->key == PATH_BY_ADDRESS ? place.offset : 0;
         text_commit(&paths->scratch, (char *)pack_place((u8 *)room, &place));
     }
+}
+
+static void append_notes(struct paths *paths, struct cursor chain)
+{
+    text_add_char(&paths->scratch, NOTES_FOLLOW);
+    for (char *room;
+         cursor_left(&chain) && (room = text_reserve(&paths->scratch, LARGEST_PACKED_NUMBER));)
+        text_commit(&paths->scratch,
+                    (char *)pack_number((u8 *)room, unpack_place(&chain).branch_note));
 }
 
 static bool add_path(struct paths *paths, u32 row, struct cursor chain, const struct stack *stack)
@@ -167,6 +198,8 @@ static bool add_path(struct paths *paths, u32 row, struct cursor chain, const st
     text_append(&paths->scratch, &number, ROW_NUMBER_SIZE);
     bool is_cut = cut_chain(paths, &chain);
     append_places(paths, chain);
+    if (paths->counts_branches)
+        append_notes(paths, chain);
     u64 *values = context_failed(paths->context)
                       ? NULL
                       : tally_values(paths->tally, paths->scratch.bytes, paths->scratch.length);
@@ -184,7 +217,8 @@ static bool gather_stack(struct paths *paths, const struct stack *stack, u64 num
     struct cursor path = stack->chain, rest = stack->chain;
     for (struct place place = stack->ip;; path = rest, place = unpack_place(&rest)) {
         u32 row =
-            rows->layout->details & DETAIL_SYMBOL && is_light(paths, &place)
+            (rows->layout->details & DETAIL_SYMBOL && is_light(paths, &place)) ||
+                    !rows_accept_place(rows, &place)
                 ? NO_ID
                 : find_row(paths, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
         if (row != NO_ID && paths->wanted.items[row].last_stack != number) {
@@ -222,17 +256,62 @@ bool paths_rewind(struct paths *paths)
     return tally_rewind(paths->tally);
 }
 
+static bool has_pending(struct paths *paths)
+{
+    return paths->has_pending || (paths->has_pending = tally_next(paths->tally, &paths->pending));
+}
+
+static void take_pending(struct paths *paths, struct path *path)
+{
+    const u64 *values = paths->pending.values;
+    paths->has_pending = false;
+    path->sums.period += values[WHOLE_PERIOD];
+    path->sums.count += values[WHOLE_COUNT];
+    path->cut.period += values[CUT_PERIOD];
+    path->cut.count += values[CUT_COUNT];
+}
+
+// Sums the pending entry, whose places `key` starts at, with those that differ only in their notes.
+static bool take_alike(struct paths *paths, struct cursor key, struct path *path)
+{
+    struct text *start = &paths->last_places;
+    paths->scratch.length = start->length = paths->branches.count = 0;
+    while (cursor_u8(&key) == PLACE_FOLLOWS) {
+        const u8 *place = key.at;
+        unpack_place(&key);
+        text_append(&paths->scratch, place, (size_t)(key.at - place));
+        if (!vec_push(paths->context, &paths->branches, (struct branch_counts){0}))
+            return false;
+    }
+    text_append(start, paths->pending.key, (size_t)(key.at - paths->pending.key));
+    if (context_failed(paths->context))
+        return false;
+    do {
+        const struct tally_entry *entry = &paths->pending;
+        struct cursor notes =
+            cursor_over(entry->key + start->length, entry->size - start->length, false);
+        vec_for_each (counts, &paths->branches)
+            branch_counts_add_note(counts, cursor_uleb(&notes),
+                                   entry->values[WHOLE_COUNT] + entry->values[CUT_COUNT]);
+        take_pending(paths, path);
+    } while (has_pending(paths) && paths->pending.size >= start->length &&
+             memcmp(paths->pending.key, start->bytes, start->length) == 0);
+    path->places = cursor_over(paths->scratch.bytes, paths->scratch.length, false);
+    path->branches = paths->branches.items;
+    return true;
+}
+
 bool paths_next(struct paths *paths, u32 row, struct path *path)
 {
-    if (!paths->has_pending && !(paths->has_pending = tally_next(paths->tally, &paths->pending)))
+    if (!has_pending(paths))
         return false;
     struct cursor key = cursor_over(paths->pending.key, paths->pending.size, !HOST_IS_BIG_ENDIAN);
     if (cursor_u32(&key) != row)
         return false;
-    paths->has_pending = false;
-    const u64 *values = paths->pending.values;
-    *path = (struct path){
-        key, {values[WHOLE_PERIOD], values[WHOLE_COUNT]}, {values[CUT_PERIOD], values[CUT_COUNT]}};
+    *path = (struct path){key};
+    if (paths->counts_branches)
+        return take_alike(paths, key, path);
+    take_pending(paths, path);
     return true;
 }
 

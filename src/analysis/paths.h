@@ -21,6 +21,7 @@ struct path {
     struct cursor places; // packed; valid until the next call
     struct sums sums;     // of the stacks that end here
     struct sums cut;      // and of those that go on through a frame too light to be shown
+    const struct branch_counts *branches; // one for each place; null unless they are counted
 };
 
 struct paths;
@@ -28,6 +29,9 @@ struct paths;
 struct paths *paths_create(struct rows *rows, enum path_key key);
 // Accepts null.
 void paths_destroy(struct paths *paths);
+
+// Makes paths sum the branch notes of their places. Call it before paths_gather().
+void paths_count_branches(struct paths *paths);
 
 // Adds a row, whose key must outlive the paths. Rows are numbered from 0 as they are added.
 MUST_CHECK bool paths_add_row(struct paths *paths, const struct row *row);

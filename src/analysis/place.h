@@ -13,6 +13,11 @@ struct origin {
     char level;                // '.' for user code, 'k' for the kernel, 'H' for neither
 };
 
+static inline char level_of_mode(u32 mode)
+{
+    return "Hk.HguHH"[mode & MISC_MODE_MASK];
+}
+
 enum place_kind {
     PLACE_ADDRESS,
     PLACE_SYMBOL,
@@ -28,6 +33,7 @@ struct place {
     u32 line;   // a string + 1; 0 if unknown
     u64 offset; // from the symbol's start; without one, in the binary
     u64 start;  // the symbol's offset in the binary
+    u64 branch_note; // at an end of a branch in a history: see branches.h
 };
 
 // The tables that places refer to. Their numbers depend on timing and on the memory limit, so they
@@ -68,7 +74,7 @@ static inline const char *places_string(const struct places *places, u32 id)
 const char *place_name(struct places *places, const struct place *place, bool is_recurring);
 
 #define LARGEST_PACKED_NUMBER 10
-#define LARGEST_PACKED_PLACE (5 * LARGEST_PACKED_NUMBER)
+#define LARGEST_PACKED_PLACE (6 * LARGEST_PACKED_NUMBER)
 
 // No packed value is a prefix of another, so sorting packed stacks groups them by their first
 // frames.
@@ -82,12 +88,14 @@ static inline u8 *pack_number(u8 *at, u64 number)
 
 static inline u8 *pack_place(u8 *at, const struct place *place)
 {
-    bool has_details = place->line || place->offset || place->start;
+    bool has_details = place->line || place->offset || place->start || place->branch_note;
     at = pack_number(at, (u64)place->origin << 3 | (u64)has_details << 2 | place->kind);
     at = pack_number(at, place->value);
-    if (has_details)
-        at = pack_number(pack_number(pack_number(at, place->line), place->offset), place->start);
-    return at;
+    if (!has_details)
+        return at;
+    at = pack_number(at, (u64)place->line << 1 | !!place->branch_note);
+    at = pack_number(pack_number(at, place->offset), place->start);
+    return place->branch_note ? pack_number(at, place->branch_note) : at;
 }
 
 static inline struct place unpack_place(struct cursor *cursor)
@@ -96,9 +104,11 @@ static inline struct place unpack_place(struct cursor *cursor)
     struct place place = {
         .origin = (u32)(head >> 3), .kind = head & 3, .value = cursor_uleb(cursor)};
     if (head & 4) {
-        place.line = (u32)cursor_uleb(cursor);
+        u64 line = cursor_uleb(cursor);
+        place.line = (u32)(line >> 1);
         place.offset = cursor_uleb(cursor);
         place.start = cursor_uleb(cursor);
+        place.branch_note = line & 1 ? cursor_uleb(cursor) : 0;
     }
     return place;
 }

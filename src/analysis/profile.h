@@ -5,7 +5,7 @@
 // spill.
 #pragma once
 
-#include "analysis/place.h"
+#include "analysis/trace_fields.h"
 #include "base/tally.h"
 #include "resolve/pipeline.h"
 
@@ -23,12 +23,28 @@ enum detail {
     DETAIL_LINE = 1 << 9,
     DETAIL_FILE = 1 << 10,
     DETAIL_START = 1 << 11,
+    DETAIL_SYMBOL_SIZE = 1 << 12,
+    DETAIL_FACTS = 1 << 13,
 };
 
 // Those that need symbols to be looked up.
-#define NAMED_DETAILS (DETAIL_SYMBOL | DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_PARENT)
+#define NAMED_DETAILS                                                                              \
+    (DETAIL_SYMBOL | DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_PARENT | DETAIL_SYMBOL_SIZE)
 
 #define DEFAULT_PARENT "^sys_|^do_page_fault"
+
+// What a profile counts.
+enum view {
+    VIEW_SAMPLES,
+    VIEW_MEMORY,   // a sample's period is its weight
+    VIEW_BRANCHES, // each of a sample's branches is a stack of period 1, whose ip is the target
+};
+
+enum history {
+    HISTORY_NONE,
+    HISTORY_PLAIN, // a sample's branches join its call chain
+    HISTORY_WITH_NOTES,
+};
 
 struct profile_options {
     unsigned details;       // of a sample and its ip
@@ -40,6 +56,18 @@ struct profile_options {
     const char *parent_pattern; // a regular expression
     bool requires_parent;
     bool is_for_comparing; // the machine notes its binaries' paths, and stacks have a period class
+
+    enum view view;
+    enum history history;
+    u64 facts; // a set; if it is not empty, the details have DETAIL_FACTS
+    const struct field_choice *fields;
+    unsigned field_count;
+    bool shows_raw_traces;
+
+    const char *leaf_pattern; // a function that matches it takes the place of all that it calls
+    bool hides_unresolved;    // a sample with no symbol counts for nothing
+    bool has_socket;
+    s32 socket; // the only one whose samples are shown
 };
 
 // Where and when a sample was taken. Members that are not among the details are zero.
@@ -58,6 +86,7 @@ struct stack {
     struct place ip;
     struct cursor chain; // packed places, in the order of the options
     u64 period, count;
+    struct cursor facts;
 };
 
 struct sums {
@@ -66,6 +95,7 @@ struct sums {
 
 struct event_totals {
     struct sums all, shown; // before and after the filters on tasks and code
+    u64 later_branches;     // those of `all` that are not the first of their sample
 };
 
 // Stands between a profile and whoever reads its stacks. `adapt` may change a stack, or return
@@ -82,6 +112,8 @@ struct profile {
     struct filter filter;
     struct places places;
     struct tally *stacks;
+    bool has_facts, has_branch_notes;
+    struct tracepoints *tracepoints; // null unless facts come from them; only for finding fields
     VEC(struct event_totals) totals; // one for each event
     u64 lost_samples;
 };

@@ -27,7 +27,24 @@ struct found_stack {
     struct frame ip;
     struct fingerprint fingerprint, tail_fingerprint;
     u32 tail_first, tail_count; // among the worker's frames
+    u32 facts_at;               // among the worker's bytes
     bool chain_has_ip;
+};
+
+// What a worker finds besides, if there are facts. It has no padding, and the facts follow it.
+struct found_facts {
+    struct frame side;
+    struct frame second; // the start of the data's cache line, or where a branch's sample fell
+    s32 owner;           // the process, if the data is its own
+    u16 is_code;         // the data is in a map of nothing but code
+    u16 size;
+};
+
+struct raw_facts {
+    u32 side, second; // frames
+    u32 at;           // in `fact_bytes`
+    s32 owner;
+    u16 is_code, size;
 };
 
 // The zeroed value is empty.
@@ -37,6 +54,8 @@ struct raw_stacks {
     frame_vec frames;
     struct id_table stack_index, tail_index, frame_index;
     VEC(u32) frame_ids;
+    VEC(struct raw_facts) facts; // one for each stack, or none
+    VEC(u8) fact_bytes;
 };
 
 // Null if it is new.
@@ -55,6 +74,10 @@ static inline struct raw_stack *raw_stacks_find(const struct raw_stacks *raw,
 struct raw_stack *raw_stacks_add(struct context *context, struct raw_stacks *raw,
                                  const struct found_stack *found, const frame_vec *frames);
 
+// Gives the last stack its facts.
+MUST_CHECK bool raw_stacks_add_facts(struct context *context, struct raw_stacks *raw,
+                                     const struct found_facts *found, const void *facts);
+
 // What the table holds, and what naming its frames will take.
 size_t raw_stacks_size(const struct raw_stacks *raw);
 
@@ -69,7 +92,16 @@ struct drain {
     const regex_t *parent; // null unless parents are wanted
     enum lookup_pattern pattern;
     bool may_start_threads;
+    const regex_t *leaf; // null unless callees are ignored
 };
+
+// As in perf, the filters on code test where a branch's sample fell, not the branch.
+static inline bool drain_tests_samples(const struct drain *drain)
+{
+    const struct filter *filter = &drain->profile->filter;
+    return drain->options->view == VIEW_BRANCHES &&
+           (filter->dsos.strings.count || filter->symbols.strings.count);
+}
 
 // Names the frames, adds the stacks to the profile, and empties the table.
 MUST_CHECK bool raw_stacks_drain(struct raw_stacks *raw, const struct drain *drain);

@@ -5,7 +5,9 @@
 // read from the top down.
 #include "analysis/rows.h"
 
+#include "analysis/view_columns.h"
 #include "base/context.h"
+#include "perfdata/features.h"
 
 // These follow the figures in the first table, and merge by their maximum.
 enum {
@@ -40,7 +42,7 @@ static bool seat_events(struct rows *rows, const struct recording *recording)
     if (!(rows->seats = mem_alloc_array(context, MEMORY_GENERAL, count, sizeof *rows->seats)))
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!rows->profile->totals.items[i].all.count)
+        if (!rows->profile->totals.items[i].all.count && !rows->options.keeps_empty_events)
             continue;
         const struct event *leader = events[joins_all                 ? 0
                                             : grouping == GROUP_NEVER ? i
@@ -61,8 +63,26 @@ static bool seat_events(struct rows *rows, const struct recording *recording)
     return true;
 }
 
-static u8 *pack_start(const struct rows *rows, unsigned details, const struct stack *stack, u8 *at)
+static void head_columns(const struct rows *rows, struct table *table, u16 machine)
 {
+    const struct layout *layout = rows->layout;
+    for (size_t i = 0; i < layout->shown.count; i++) {
+        const struct column *column = layout->shown.columns[i];
+        struct tracepoint_field field;
+        if (!column_is_field(column)) {
+            table->headings[i] = column_heading_on(column, machine);
+        } else if (field_choice_find(&layout->fields[column - layout->field_columns],
+                                     rows->profile->tracepoints, table->leader, &field)) {
+            table->headings[i] = field.name;
+            table->widths[i] = MIN(field.is_string ? field.size : 2 * field.size + 2,
+                                   (unsigned)LONGEST_FIELD_FACT);
+        }
+    }
+}
+
+static u8 *pack_start(const struct rows *rows, unsigned level, const struct stack *stack, u8 *at)
+{
+    unsigned details = rows->layout->level_details[level];
     const struct circumstances *all = &stack->circumstances;
     struct circumstances kept = {
         .event = rows->seats[all->event].table,
@@ -74,12 +94,14 @@ static u8 *pack_start(const struct rows *rows, unsigned details, const struct st
                   : details & DETAIL_PROCESS ? all->thread->leader
                                              : NULL,
     };
-    return pack_circumstances(at, &kept);
+    at = pack_circumstances(at, &kept);
+    return details & DETAIL_FACTS ? pack_facts(at, stack->facts, rows->layout->level_facts[level])
+                                  : at;
 }
 
 u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at)
 {
-    return pack_start(rows, rows->layout->details, stack, at);
+    return pack_start(rows, rows->layout->level_count - 1, stack, at);
 }
 
 static u32 file_of(struct places *places, u32 line)
@@ -92,6 +114,20 @@ static u32 file_of(struct places *places, u32 line)
                : 0;
 }
 
+static u32 symbol_size_of(const struct origin *origin, const struct place *place)
+{
+    struct symbols *symbols =
+        place->kind == PLACE_SYMBOL ? image_symbols(origin->binary->image) : NULL;
+    return symbols ? symbols_describe(symbols, (u32)place->value).size : 0;
+}
+
+bool rows_check_place(const struct rows *rows, const struct place *place)
+{
+    const char *part = rows->options.symbol_part;
+    return place->kind != PLACE_ADDRESS &&
+           (!part || strstr(place_name(&rows->profile->places, place, true), part));
+}
+
 static u8 *pack_end(const struct rows *rows, unsigned details, struct place place, u8 *at)
 {
     struct places *places = &rows->profile->places;
@@ -100,8 +136,11 @@ static u8 *pack_end(const struct rows *rows, unsigned details, struct place plac
         at = pack_number(at, origin->name);
     if (details & DETAIL_FILE)
         at = pack_number(at, file_of(places, place.line));
+    if (details & DETAIL_SYMBOL_SIZE)
+        at = pack_number(at, symbol_size_of(origin, &place));
     if (!(details & (DETAIL_SYMBOL | DETAIL_LINE)))
         return at;
+    place.branch_note = 0;
     place.line = details & DETAIL_LINE ? place.line : 0;
     bool stands_for_line = details & DETAIL_LINE && !place.line && origin->binary;
     if (!(details & DETAIL_OFFSET) && !stands_for_line)
@@ -123,15 +162,12 @@ u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
 struct row_key unpack_row_key(unsigned details, struct cursor cursor)
 {
     struct row_key key = {.circumstances = unpack_circumstances(&cursor)};
+    key.facts = details & DETAIL_FACTS ? unpack_facts(&cursor) : (struct cursor){0};
     key.dso = details & DETAIL_DSO ? (u32)cursor_uleb(&cursor) : 0;
     key.file = details & DETAIL_FILE ? (u32)cursor_uleb(&cursor) : 0;
+    key.symbol_size = details & DETAIL_SYMBOL_SIZE ? (u32)cursor_uleb(&cursor) : 0;
     key.place = unpack_place(&cursor);
     return key;
-}
-
-static size_t figure_count(const struct rows *rows)
-{
-    return (size_t)rows->widest_table * FIGURE_COUNT;
 }
 
 static u64 count_places(struct cursor chain)
@@ -149,8 +185,21 @@ struct summing {
     struct text levels; // a hierarchy's key: for each level, a u16 size and then a row key
     struct stack stack;
     u64 number, depth;
+    struct cursor path; // from the frame in hand on
     bool is_at_ip;
 };
+
+static void add_measures(const struct summing *summing, u64 *values, bool is_new_to_row)
+{
+    const struct rows *rows = summing->rows;
+    const struct stack *stack = &summing->stack;
+    u64 *measures =
+        values + row_figure(rows, rows->seats[stack->circumstances.event].column, FIGURE_COUNT);
+    if (summing->is_at_ip)
+        measures_add_samples(measures, rows->layout->measure_count, stack);
+    if (is_new_to_row)
+        measures_add_path(measures, stack, summing->path);
+}
 
 // A stack counts once for each row in it, however often the row recurs.
 static ALWAYS_INLINE bool add_to_row(const struct summing *summing, const void *key, size_t size)
@@ -161,7 +210,9 @@ static ALWAYS_INLINE bool add_to_row(const struct summing *summing, const void *
     if (!values)
         return false;
     u64 *figures = values + (size_t)rows->seats[stack->circumstances.event].column * FIGURE_COUNT;
-    u64 *extras = values + figure_count(rows);
+    u64 *extras = values + rows_figure_count(rows);
+    if (UNLIKELY(rows->layout->measure_count))
+        add_measures(summing, values, extras[SUM_STACK] != summing->number);
     if (extras[SUM_STACK] != summing->number) {
         extras[SUM_STACK] = summing->number;
         extras[SUM_DEPTH] = MAX(extras[SUM_DEPTH], summing->depth);
@@ -185,7 +236,7 @@ static bool add_to_levels(struct summing *summing, struct place place)
         if (!room)
             return false;
         u8 *start = room + sizeof(u16);
-        u8 *end = pack_end(rows, details, place, pack_start(rows, details, &summing->stack, start));
+        u8 *end = pack_end(rows, details, place, pack_start(rows, level, &summing->stack, start));
         memcpy(room, &(u16){(u16)(end - start)}, sizeof(u16));
         text_commit(key, (char *)end);
         if (!add_to_row(summing, key->bytes, key->length))
@@ -202,8 +253,11 @@ static bool sum_stack(struct summing *summing)
     summing->number++;
     summing->depth = rows->options.orders_by_depth ? count_places(chain) : 0;
     summing->is_at_ip = true;
-    for (struct place place = summing->stack.ip;; place = unpack_place(&chain)) {
-        if (!(rows->layout->is_hierarchy
+    summing->path = chain;
+    for (struct place place = summing->stack.ip;;
+         summing->path = chain, place = unpack_place(&chain)) {
+        if (rows_accept_place(rows, &place) &&
+            !(rows->layout->is_hierarchy
                   ? add_to_levels(summing, place)
                   : add_to_row(summing, key,
                                (size_t)(row_key_pack_place(rows, place, place_at) - key))))
@@ -221,12 +275,25 @@ struct describer {
     size_t order_ends[MOST_COLUMNS];   // of the last row of each level
 };
 
+static u64 rank_of(const struct rows *rows, const struct column *column, const u64 *values,
+                   size_t event)
+{
+    if (!column->is_mean)
+        return values[row_figure(rows, event, column->figure)];
+    u64 bits; // which sort as a double does, if that is not negative
+    memcpy(&bits, &(double){row_mean(rows, values, event, column)}, sizeof bits);
+    return bits;
+}
+
 static void order_by_figure(const struct rows *rows, const struct table *table,
                             const struct column *column, const u64 *values, struct text *order)
 {
+    size_t first = rows->options.first_sorted_event;
+    if (first && first < table->events.count)
+        order_by_number(order, ~rank_of(rows, column, values, first));
     for (size_t i = 0; i < table->events.count; i++)
-        order_by_number(order, ~values[i * FIGURE_COUNT + column->figure]);
-    u64 depth = values[figure_count(rows) + SUM_DEPTH];
+        order_by_number(order, ~rank_of(rows, column, values, i));
+    u64 depth = values[rows_figure_count(rows) + SUM_DEPTH];
     if (column->figure == FIGURE_CHILDREN && rows->options.orders_by_depth)
         order_by_number(order, rows->options.starts_with_callers ? ~depth : depth);
 }
@@ -253,6 +320,26 @@ static bool is_too_small(const struct rows *rows, const struct table *table, con
     u64 total = rows_total(rows, table->events.items[0]).period;
     double percentage = total ? 100.0 * (double)row_weight(rows, values) / (double)total : 0;
     return percentage < rows->options.least_percentage;
+}
+
+static void describe(const struct rows *rows, const struct column *column,
+                     const struct row_key *key, const u64 *values, struct text *cell,
+                     struct text *order)
+{
+    if (column->describe) {
+        column->describe(&rows->profile->places, key, cell, order);
+        return;
+    }
+    column->show(&(struct showing){
+        .profile = rows->profile,
+        .key = key,
+        .value = column->facts ? facts_find(key->facts, (unsigned)__builtin_ctzll(column->facts))
+                               : (struct cursor){0},
+        .samples = values[FIGURE_SAMPLES],
+        .measures = rows->layout->measure_count ? values + row_figure(rows, 0, FIGURE_COUNT) : NULL,
+        .cell = cell,
+        .order = order,
+    });
 }
 
 // Returns the row's own key.
@@ -289,9 +376,12 @@ static bool sort_row(struct rows *rows, struct describer *describer, const struc
         if (!column_is_key(column))
             order_by_figure(rows, table, column, sum->values, order);
         else if (layout->sorted_levels[i] == level)
-            column->describe(places, &key, &describer->cell_of[i], order);
+            describe(rows, column, &key, sum->values, &describer->cell_of[i], order);
     }
     collect_cells(layout, table, describer);
+    for (unsigned kind = 0; MEASURE_ACCESSES + kind < layout->measure_count; kind++)
+        if (sum->values[row_figure(rows, 0, FIGURE_COUNT + MEASURE_ACCESSES + kind)])
+            table->access_kinds |= 1ULL << kind;
     describer->order_ends[level] = order->length;
     if (is_too_small(rows, table, sum->values)) // and so are those below it
         return true;
@@ -312,10 +402,10 @@ static bool sort_row(struct rows *rows, struct describer *describer, const struc
                       : tally_values(rows->sorted, order->bytes, order->length);
     if (!values)
         return false;
-    memcpy(values, sum->values, figure_count(rows) * sizeof *values);
-    values[figure_count(rows) + SORTED_CELLS_AT] = cells_at;
-    values[figure_count(rows) + SORTED_KEY_AT] = key_at;
-    values[figure_count(rows) + SORTED_LEVEL] = level;
+    memcpy(values, sum->values, rows_figure_count(rows) * sizeof *values);
+    values[rows_figure_count(rows) + SORTED_CELLS_AT] = cells_at;
+    values[rows_figure_count(rows) + SORTED_KEY_AT] = key_at;
+    values[rows_figure_count(rows) + SORTED_LEVEL] = level;
     return tally_settle(rows->sorted);
 }
 
@@ -338,7 +428,7 @@ static bool sort_rows(struct rows *rows, struct tally *sums)
 static bool fill(struct rows *rows)
 {
     struct context *context = rows->profile->context;
-    u32 figures = (u32)figure_count(rows);
+    u32 figures = (u32)rows_figure_count(rows);
     size_t allowance = context_share(context, 15, SIZE_MAX);
     struct tally *sums =
         tally_create(context, (struct tally_shape){figures, figures + SUM_EXTRAS}, allowance);
@@ -361,7 +451,11 @@ struct rows *rows_create(struct profile *profile, const struct recording *record
     if (!rows)
         return NULL;
     *rows = (struct rows){.profile = profile, .layout = layout, .options = *options};
-    if (seat_events(rows, recording) && fill(rows))
+    bool is_seated = seat_events(rows, recording);
+    u16 machine = layout->facts ? features_machine(recording) : 0;
+    vec_for_each (table, &rows->tables)
+        head_columns(rows, table, machine);
+    if (is_seated && fill(rows))
         return rows;
     rows_destroy(rows);
     return NULL;
@@ -385,7 +479,7 @@ bool rows_next(struct rows *rows, struct row *row)
     struct tally_entry entry;
     if (!tally_next(rows->sorted, &entry))
         return false;
-    const u64 *extras = entry.values + figure_count(rows);
+    const u64 *extras = entry.values + rows_figure_count(rows);
     struct cursor order = cursor_over(entry.key, entry.size, !HOST_IS_BIG_ENDIAN);
     *row = (struct row){
         .table = (u32)cursor_u64(&order),

@@ -9,6 +9,8 @@ struct table {
     VEC(const struct event *) events;
     bool is_group;                 // of the recording's, or one that --group made of all events
     unsigned widths[MOST_COLUMNS]; // of the longest cell in each shown key column
+    const char *headings[MOST_COLUMNS]; // null for a tracepoint's field that the table lacks
+    u64 access_kinds; // the set of those that any row has, from MEASURE_ACCESSES on
 };
 
 enum grouping {
@@ -23,6 +25,10 @@ struct rows_options {
     double least_percentage; // smaller rows are left out
     bool orders_by_depth;    // of rows with equal children, callers go above what they call
     bool starts_with_callers;
+    bool keeps_empty_events;
+    unsigned first_sorted_event; // of a table's, the one whose figures count first
+    bool hides_unresolved;       // callers with no symbol get no rows
+    const char *symbol_part;     // only symbols whose names hold this get rows; may be null
 };
 
 struct event_seat {
@@ -42,7 +48,7 @@ struct rows {
 // Valid until the next call.
 struct row {
     u32 table;
-    const u64 *figures; // FIGURE_COUNT for each event of the table
+    const u64 *figures; // FIGURE_COUNT for each event of the table, then see row_figure()
     const char *cells;  // a string for each shown key column, one after another
     size_t cells_size;
     const u8 *key; // see row_key_pack_start()
@@ -68,6 +74,38 @@ static inline struct sums rows_total(const struct rows *rows, const struct event
     return rows->options.is_relative ? totals->shown : totals->all;
 }
 
+// How many numbers a row's figures are.
+static inline size_t rows_figure_count(const struct rows *rows)
+{
+    return (size_t)rows->widest_table * (FIGURE_COUNT + rows->layout->measure_count);
+}
+
+// Where a column's figure is among them, for one of the table's events.
+static inline size_t row_figure(const struct rows *rows, size_t event, unsigned figure)
+{
+    if (figure < FIGURE_COUNT)
+        return event * FIGURE_COUNT + figure;
+    return (size_t)rows->widest_table * FIGURE_COUNT + event * rows->layout->measure_count +
+           figure - FIGURE_COUNT;
+}
+
+// The value of a column that is a mean over the row's samples.
+static inline double row_mean(const struct rows *rows, const u64 *figures, size_t event,
+                              const struct column *column)
+{
+    u64 samples = figures[row_figure(rows, event, FIGURE_SAMPLES)];
+    return samples ? (double)figures[row_figure(rows, event, column->figure)] / (double)samples : 0;
+}
+
+// Whether the options let a frame have a row.
+bool rows_check_place(const struct rows *rows, const struct place *place);
+
+static inline bool rows_accept_place(const struct rows *rows, const struct place *place)
+{
+    return LIKELY(!rows->options.hides_unresolved && !rows->options.symbol_part) ||
+           rows_check_place(rows, place);
+}
+
 // The period that a row's call graph accounts for: that of its table's first event.
 static inline u64 row_weight(const struct rows *rows, const u64 *figures)
 {
@@ -75,7 +113,8 @@ static inline u64 row_weight(const struct rows *rows, const u64 *figures)
 }
 
 #define LARGEST_ROW_KEY                                                                            \
-    (LARGEST_PACKED_CIRCUMSTANCES + 2 * LARGEST_PACKED_NUMBER + LARGEST_PACKED_PLACE)
+    (LARGEST_PACKED_CIRCUMSTANCES + LARGEST_FACTS + 3 * LARGEST_PACKED_NUMBER +                    \
+     LARGEST_PACKED_PLACE)
 
 // A row's key is packed in two steps, since a stack's frames share the first. Each returns the end.
 u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at);

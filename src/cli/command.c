@@ -15,6 +15,7 @@ const struct command *const commands[] = {
     &export_command,
     &inject_command,
     &evlist_command,
+    &mem_command,
     &kvm_command,
     &buildid_list_command,
     &buildid_cache_command,

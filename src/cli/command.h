@@ -46,6 +46,7 @@ extern const struct command c2c_command;
 extern const struct command export_command;
 extern const struct command inject_command;
 extern const struct command evlist_command;
+extern const struct command mem_command;
 extern const struct command kvm_command;
 extern const struct command buildid_list_command;
 extern const struct command buildid_cache_command;

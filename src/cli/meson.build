@@ -16,6 +16,7 @@ cli_sources = files(
   'help.c',
   'inject.c',
   'kvm.c',
+  'mem.c',
   'messages.c',
   'options.c',
   'pager.c',

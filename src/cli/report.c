@@ -14,8 +14,8 @@ struct settings {
     struct analysis_settings analysis;
     struct browsing_settings browsing;
     struct report_options report;
-    enum tristate groups, branches;
-    bool shows_stats, is_inverted;
+    enum tristate groups, branches, skips_empty;
+    bool shows_stats, is_inverted, shows_history;
 };
 
 static bool parse_percentage(const char *text, size_t length, double *percentage)
@@ -31,6 +31,7 @@ enum graph_word_kind {
     WORD_ORDER,
     WORD_KEY,
     WORD_VALUE,
+    WORD_BRANCH,
 };
 
 // As in perf, a prefix picks the first word that has it.
@@ -52,6 +53,7 @@ static const struct graph_word {
     {"percent", WORD_VALUE, GRAPH_PERCENT},
     {"period", WORD_VALUE, GRAPH_PERIOD},
     {"count", WORD_VALUE, GRAPH_COUNT},
+    {"branch", WORD_BRANCH, HISTORY_PLAIN},
 };
 
 static bool apply_graph_word(struct report_options *report, const char *word, size_t length,
@@ -69,12 +71,12 @@ static bool apply_graph_word(struct report_options *report, const char *word, si
             report->order = known->value;
         else if (known->kind == WORD_KEY)
             report->graph.key = known->value;
+        else if (known->kind == WORD_BRANCH)
+            report->history = known->value;
         else
             report->graph.value = known->value;
         return true;
     }
-    if (strncmp("branch", word, length) == 0)
-        return option_fail(error, "perf's 'branch' is not supported");
     if (suggestion.best)
         return option_fail(error, "unknown word '%.*s'; did you mean '%s'?", (int)length, word,
                            suggestion.best);
@@ -145,6 +147,17 @@ static bool parse_quantum(void *target, const char *value, struct option_error *
            option_fail(error, "'%s' is not a duration, such as 10ms", value);
 }
 
+static bool parse_socket(void *target, const char *value, struct option_error *error)
+{
+    struct table_options *table = target;
+    char *end;
+    unsigned long socket = strtoul(value, &end, 10);
+    table->has_socket = true;
+    table->socket = (unsigned)socket;
+    return (isdigit((u8)*value) && !*end && socket <= INT32_MAX) ||
+           option_fail(error, "'%s' is not a socket's number", value);
+}
+
 #define BOOLEAN(member) OPTION_BOOLEAN(struct settings, member)
 #define STRING(member) OPTION_STRING(struct settings, member)
 #define CALLBACK(member, function) OPTION_CALLBACK(struct settings, member, function)
@@ -152,7 +165,10 @@ static bool parse_quantum(void *target, const char *value, struct option_error *
 static const struct option_row table_rows[] = {
     {"sort", 's', "KEYS",
      "What makes a row, and the order (default: comm,dso,symbol). Keys: comm, pid, tid, tgid, dso, "
-     "symbol, symoff, srcline, srcfile, cpu, parent, time, overhead, overhead_children, period, "
+     "symbol, symoff, srcline, srcfile, cpu, socket, parent, time, addr, cgroup, cgroup_id, "
+     "comm_nodigit, symbol_size, dso_size, code_page_size, transaction, "
+     "trace, trace_fields, [EVENT.]FIELD. Figures: overhead, overhead_children, overhead_sys, "
+     "overhead_us, overhead_guest_sys, overhead_guest_us, period, "
      "sample",
      STRING(report.layout.sort)},
     {"fields", 'F', "KEYS", "The columns to show", STRING(report.layout.fields)},
@@ -169,8 +185,15 @@ static const struct option_row table_rows[] = {
      CALLBACK(report.is_relative, option_parse_relative)},
     {"group", 0, NULL, "Show events side by side (default for recorded groups)",
      OPTION_TRISTATE(struct settings, groups)},
-    {"no-branch-stack", 0, NULL, "Report the samples of a branch recording, with no warning",
-     CALLBACK(branches, option_turn_off)},
+    {"group-sort-idx", 0, "N", "Order a group's rows by its event N, counting from 0",
+     OPTION_UNSIGNED(struct settings, report.first_sorted_event)},
+    {"skip-empty", 0, NULL, "Leave out events with no samples (default)",
+     OPTION_TRISTATE(struct settings, skips_empty)},
+    {"show-cpu-utilization", 0, NULL, "Add columns for the kernel's and the user's shares",
+     BOOLEAN(report.layout.shows_modes)},
+    {"raw-trace", 0, NULL, "Show tracepoints' fields as recorded, not formatted",
+     BOOLEAN(report.layout.shows_raw_traces)},
+    {"ns", 0, NULL, "Show times to the nanosecond", BOOLEAN(report.layout.shows_nanoseconds)},
     {"time-quantum", 0, "SPAN", "The slice for --sort time (default: 100ms)",
      CALLBACK(report.time_quantum, parse_quantum)},
     {"quiet", 'q', NULL, "Leave out the comments", BOOLEAN(report.table.is_quiet)},
@@ -186,18 +209,46 @@ static const struct option_row graph_rows[] = {
     {"call-graph", 'g', "HOW",
      "Any of: graph, fractal, flat, folded or none; a threshold and a print limit; caller or "
      "callee; "
-     "function, srcline or address; percent, period or count (default: graph,0.5)",
+     "function, srcline or address; percent, period or count; branch (default: graph,0.5)",
      CALLBACK(report, report_parse_graph), .if_omitted = "", .if_negated = "none"},
     {"inverted", 'G', NULL, "Start graphs from the callers", BOOLEAN(is_inverted)},
     {"parent", 'p', "REGEX", "Add a column for the caller that matches",
      STRING(report.parent_pattern)},
     {"exclude-other", 'x', NULL, "Leave out samples with no such caller",
      BOOLEAN(report.requires_parent)},
+    {"ignore-callees", 0, "REGEX", "Count what matching functions call as their own",
+     STRING(report.leaf_pattern)},
+    {0},
+};
+
+static const struct option_row view_rows[] = {
+    {"mem-mode", 0, NULL,
+     "Sum memory accesses by weight. Keys: local_weight, weight, local_ins_lat, ins_lat, "
+     "local_p_stage_cyc, p_stage_cyc, mem, snoop, tlb, locked, blocked, symbol_daddr, dso_daddr, "
+     "dcacheline, symbol_iaddr, phys_daddr, data_page_size. Figures: weight1, weight2, weight3, "
+     "op, cache, memory, dtlb",
+     BOOLEAN(report.is_of_memory)},
+    {"branch-stack", 'b', NULL,
+     "Count branches, not samples (default if they were recorded). Keys: dso_from, dso_to, "
+     "symbol_from, symbol_to, addr_from, addr_to, srcline_from, srcline_to, mispredict, cycles, "
+     "abort, in_tx",
+     OPTION_TRISTATE(struct settings, branches)},
+    {"branch-history", 0, NULL, "Show the branches that led to each sample as its call graph",
+     BOOLEAN(shows_history)},
+    {0},
+};
+
+static const struct option_row row_filter_rows[] = {
+    {"hide-unresolved", 'U', NULL, "Only code that has a symbol", BOOLEAN(report.hides_unresolved)},
+    {"symbol-filter", 0, "TEXT", "Only rows whose symbol contains this",
+     STRING(report.symbol_part)},
+    {"socket-filter", 0, "N", "Only samples on this socket", CALLBACK(report.table, parse_socket)},
     {0},
 };
 
 static const struct option_row alias_rows[] = {
     {"dsos", 'd', "LIST", NULL, STRING(analysis.filter.dsos)},
+    {"showcpuutilization", 0, NULL, NULL, BOOLEAN(report.layout.shows_modes)},
     {0},
 };
 
@@ -212,11 +263,14 @@ static void write_report(struct session *session, struct settings *settings,
     report->grouping = settings->groups == TRISTATE_UNSET ? GROUP_AS_RECORDED
                        : settings->groups == TRISTATE_ON  ? GROUP_ALWAYS
                                                           : GROUP_NEVER;
-    if (settings->branches == TRISTATE_UNSET && recording_has_branches(analysis->recording))
-        context_warn(
-            session->context,
-            "%s has branch records; this report is of its samples, as with --no-branch-stack",
-            analysis->recording->name);
+    report->keeps_empty_events = !tristate_or(settings->skips_empty, true);
+    report->branches = settings->branches == TRISTATE_UNSET ? BRANCHES_IF_RECORDED
+                       : settings->branches == TRISTATE_ON  ? BRANCHES_AS_ROWS
+                                                            : BRANCHES_IGNORED;
+    if (settings->shows_history) {
+        report->history = HISTORY_WITH_NOTES;
+        report->graph.key = PATH_BY_ADDRESS;
+    }
     if (!browse_if_wanted(session, &settings->browsing, analysis, report))
         report_write(analysis->recording, &analysis->options, report, &session->output);
 }
@@ -255,8 +309,10 @@ const struct command report_command = {
             {"Input", input_option_rows, offsetof(struct settings, analysis)},
             {"Tables", table_rows, 0},
             {"Call graphs", graph_rows, 0},
+            {"Memory and branches", view_rows, 0},
             {"Browser", browsing_option_rows, offsetof(struct settings, browsing)},
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
+            {NULL, row_filter_rows, 0},
             {NULL, alias_rows, 0},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
             {"Virtual machines", guest_option_rows, offsetof(struct settings, analysis)},

@@ -189,6 +189,13 @@ static bool push_level(struct drawing *drawing, struct call_node parent, u64 who
     return vec_push(drawing->context, &drawing->levels, level);
 }
 
+static void draw_label(struct drawing *drawing, const struct call_node *node)
+{
+    append_label(drawing->writer, &node->place, drawing->text);
+    branch_counts_append(&node->branches, drawing->text);
+    text_add_char(drawing->text, '\n');
+}
+
 static void append_indent(struct drawing *drawing)
 {
     text_append(drawing->text, drawing->indent.bytes, drawing->indent.length);
@@ -199,8 +206,7 @@ static struct call_node draw_run(struct drawing *drawing, struct call_node node)
 {
     while (call_tree_run_on(&drawing->writer->tree, &node)) {
         append_indent(drawing);
-        append_label(drawing->writer, &node.place, drawing->text);
-        text_add_char(drawing->text, '\n');
+        draw_label(drawing, &node);
     }
     return node;
 }
@@ -226,8 +232,7 @@ static bool draw_branch(struct drawing *drawing, struct level *level)
     append_indent(drawing);
     text_add(drawing->text, "|" STEP "\n");
     start_branch(drawing, rail, node.total, level->whole);
-    append_label(writer, &node.place, drawing->text);
-    text_add_char(drawing->text, '\n');
+    draw_label(drawing, &node);
     text_format(&drawing->indent, "%s" STEP, rail);
     return push_level(drawing, draw_run(drawing, node), is_fractal ? 0 : level->whole);
 }
@@ -265,8 +270,7 @@ static struct call_node draw_trunk(struct drawing *drawing, u64 row_period)
     if (drawing->writer->skips_first_frame && !call_tree_run_on(tree, &node))
         return node;
     text_add(drawing->text, MARGIN "|\n" MARGIN "---");
-    append_label(drawing->writer, &node.place, drawing->text);
-    text_add_char(drawing->text, '\n');
+    draw_label(drawing, &node);
     text_add(&drawing->indent, "   ");
     return draw_run(drawing, node);
 }

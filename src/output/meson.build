@@ -15,6 +15,7 @@ sources += files(
   'record_text.c',
   'register_names.c',
   'report.c',
+  'report_plan.c',
   'script.c',
   'script_dumps.c',
   'script_extras.c',

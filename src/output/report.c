@@ -66,6 +66,8 @@ static bool write_waiting(struct report *report)
     vec_for_each (waiting, &report->waiting)
         least = MIN(least,
                     graph_least_period(&report->graph, leader_period(report, waiting->row.table)));
+    if (report->paths && report->rows->profile->has_branch_notes)
+        paths_count_branches(report->paths);
     bool is_fine = !report->paths || paths_gather(report->paths, least);
     u32 number = 0;
     for (size_t i = 0; is_fine && i < report->waiting.count; i++) {
@@ -87,14 +89,13 @@ static const void *copy_bytes(struct report *report, const void *bytes, size_t s
 
 static bool take_row(struct report *report, struct row row)
 {
-    const struct table *table = &report->rows->tables.items[row.table];
     u64 weight = row_weight(report->rows, row.figures);
     bool has_graph = report->graph.style != GRAPH_NONE && weight &&
                      row.level + 1 == report->rows->layout->level_count &&
                      weight >= graph_least_period(&report->graph, leader_period(report, row.table));
     if (!has_graph && !report->paths)
         return write_row(report, &row);
-    row.figures = copy_bytes(report, row.figures, table->events.count * FIGURE_COUNT * sizeof(u64));
+    row.figures = copy_bytes(report, row.figures, rows_figure_count(report->rows) * sizeof(u64));
     row.cells = copy_bytes(report, row.cells, row.cells_size);
     row.key = copy_bytes(report, row.key, row.key_size);
     if (!report->paths)
@@ -104,9 +105,10 @@ static bool take_row(struct report *report, struct row row)
         return false;
     // Rows that are sorted by weight have no graph after the first that has none.
     const struct column *first = report->rows->layout->sorted.columns[0];
-    bool is_past_graphs = !has_graph && !report->rows->layout->is_hierarchy &&
-                          first->is_percentage &&
-                          (first->figure == FIGURE_CHILDREN) == report->rows->layout->sums_children;
+    bool is_past_graphs =
+        !has_graph && !report->rows->layout->is_hierarchy && first->is_percentage &&
+        !report->rows->options.first_sorted_event &&
+        first->figure == (report->rows->layout->sums_children ? FIGURE_CHILDREN : FIGURE_PERIOD);
     size_t size = report->copies.size + report->waiting.count * ROW_OVERHEAD;
     return (!is_past_graphs && size < context_share(report->context, 10, SIZE_MAX)) ||
            write_waiting(report);
@@ -131,42 +133,6 @@ static void write_tables(struct report *report, const struct report_options *opt
     graph_writer_free(&report->graphs);
 }
 
-bool report_plan(const struct recording *recording, const struct report_options *options,
-                 struct layout *layout, struct graph_options *graph,
-                 struct profile_options *collecting)
-{
-    bool has_chains = recording_sample_fields(recording) & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER);
-    struct layout_options columns = options->layout;
-    columns.sums_children &= has_chains;
-    columns.shows_parent = options->parent_pattern || options->requires_parent;
-    if (!layout_plan(recording->context, &columns, layout))
-        return false;
-    if (has_chains && !layout->sums_children && layout_shows(layout, "overhead_children"))
-        return context_fail(recording->context, FAILURE_USAGE,
-                            "overhead_children cannot be shown with --no-children");
-    *graph = options->graph;
-    if (!has_chains &&
-        (layout->details & DETAIL_PARENT || (options->demands_graph && graph->style)))
-        return context_fail(recording->context, FAILURE_USAGE,
-                            "%s has no call chains to show; record it with `perf record -g`",
-                            recording->name);
-    if (!has_chains)
-        graph->style = GRAPH_NONE;
-    *collecting = (struct profile_options){
-        .details = layout->details,
-        .chain_details = (layout->sums_children ? layout->details | DETAIL_DSO : 0) |
-                         (graph->style == GRAPH_NONE ? 0 : path_details(graph->key)),
-        .starts_with_callers = options->order == ORDER_USUAL
-                                   ? layout->sums_children
-                                   : options->order == ORDER_CALLERS_FIRST,
-        .shows_paths = columns.is_verbose,
-        .time_quantum = options->time_quantum,
-        .parent_pattern = options->parent_pattern ? options->parent_pattern : DEFAULT_PARENT,
-        .requires_parent = options->requires_parent,
-    };
-    return true;
-}
-
 static bool has_shown_samples(const struct profile *profile)
 {
     vec_for_each (totals, &profile->totals)
@@ -188,6 +154,18 @@ bool report_check_samples(const struct rows *rows, const struct recording *recor
     return rows->tables.count;
 }
 
+// As a memory view would head it; null if only --fields gives the columns.
+static const char *describe_sort(const struct layout_options *options, struct text *text)
+{
+    const char *sort = options->sort;
+    if (!sort)
+        return options->fields && *options->fields != '+' ? NULL : MEMORY_SORT;
+    text_add(text, *sort == '+' ? MEMORY_SORT "," : "");
+    sort += *sort == '+';
+    text_add_printable(text, sort, strlen(sort));
+    return text_string(text);
+}
+
 bool report_write(struct recording *recording, const struct analysis_options *analysis,
                   const struct report_options *options, struct output *output)
 {
@@ -198,15 +176,12 @@ bool report_write(struct recording *recording, const struct analysis_options *an
     if (!report_plan(recording, options, &layout, &report.graph, &collecting))
         return false;
     struct profile *profile = profile_collect(recording, analysis, &collecting);
-    struct rows_options summing = {
-        .grouping = options->grouping,
-        .is_relative = options->is_relative,
-        .least_percentage = options->percent_limit,
-        .orders_by_depth = layout.sums_children && report.graph.style != GRAPH_NONE,
-        .starts_with_callers = collecting.starts_with_callers,
-    };
+    struct rows_options summing = report_rows_options(options, &layout, &report.graph, &collecting);
+    struct table_options table = options->table;
+    SCOPED_TEXT sort_order = text_empty(context);
+    table.sort_order = describe_sort(&options->layout, &sort_order);
     if (profile && (report.rows = rows_create(profile, recording, &layout, &summing))) {
-        report.tables = (struct table_writer){report.rows, &options->table, output};
+        report.tables = (struct table_writer){report.rows, &table, output};
         report.graphs = (struct graph_writer){
             &report.graph, &profile->places, output, layout.starts_with_symbol,
             options->table.separator ? options->table.separator : ";"};

@@ -12,6 +12,16 @@ enum chain_order {
     ORDER_CALLEES_FIRST,
 };
 
+enum branch_use {
+    BRANCHES_IF_RECORDED,
+    BRANCHES_AS_ROWS,
+    BRANCHES_IGNORED,
+};
+
+#define MEMORY_SORT                                                                                \
+    "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,"      \
+    "local_p_stage_cyc"
+
 struct report_options {
     struct layout_options layout; // children are summed only if there are call chains
     struct table_options table;
@@ -25,12 +35,25 @@ struct report_options {
     const char *parent_pattern; // null for the default
     bool requires_parent;
     bool has_header; // the recording's header has been written already
+
+    bool is_of_memory;
+    enum branch_use branches;
+    enum history history;
+    const char *leaf_pattern, *symbol_part; // may be null
+    bool hides_unresolved, keeps_empty_events;
+    unsigned first_sorted_event;
 };
 
 // Works out the columns, the graphs and what has to be collected for them.
-MUST_CHECK bool report_plan(const struct recording *recording, const struct report_options *options,
+MUST_CHECK bool report_plan(struct recording *recording, const struct report_options *options,
                             struct layout *layout, struct graph_options *graph,
                             struct profile_options *collecting);
+
+// How to sum the rows of that plan.
+struct rows_options report_rows_options(const struct report_options *options,
+                                        const struct layout *layout,
+                                        const struct graph_options *graph,
+                                        const struct profile_options *collecting);
 
 // Warns if no sample is shown. False if there is not even a table.
 bool report_check_samples(const struct rows *rows, const struct recording *recording);

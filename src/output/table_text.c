@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define LEVEL_INDENT 3
+#define ACCESS_WIDTH 7
 
 // The one name that the filters allow in the column, or null.
 static const char *only_value(const struct filter *filter, const struct column *column)
@@ -21,8 +22,10 @@ void table_append_hidden_columns(struct table_writer *writer)
     const struct column_list *shown = &writer->rows->layout->shown;
     bool has_other_key = false;
     for (size_t i = 0; i < shown->count; i++) {
-        const char *value = only_value(&writer->rows->profile->filter, shown->columns[i]);
-        writer->is_hidden[i] = value;
+        const char *value = writer->rows->layout->view == VIEW_BRANCHES
+                                ? NULL
+                                : only_value(&writer->rows->profile->filter, shown->columns[i]);
+        writer->is_filtered[i] = value;
         has_other_key |= !value && column_is_key(shown->columns[i]);
         if (value) {
             text_format(&writer->output->buffer, "# %s: ", shown->columns[i]->name);
@@ -30,10 +33,8 @@ void table_append_hidden_columns(struct table_writer *writer)
             text_add_char(&writer->output->buffer, '\n');
         }
     }
-    for (size_t i = 0; i < shown->count; i++) {
-        writer->is_hidden[i] &= has_other_key && !writer->rows->layout->is_hierarchy;
-        writer->last_shown = writer->is_hidden[i] ? writer->last_shown : i;
-    }
+    for (size_t i = 0; i < shown->count; i++)
+        writer->is_filtered[i] &= has_other_key && !writer->rows->layout->is_hierarchy;
 }
 
 static void append_event_names(const struct table *table, const struct recording *recording,
@@ -57,7 +58,11 @@ static void append_totals(const struct table_writer *writer, const struct record
     const struct table *table = writer->table;
     struct sums all = {0};
     vec_for_each (event, &table->events) {
-        all.count += rows_total(writer->rows, *event).count;
+        const struct event_totals *totals = &writer->rows->profile->totals.items[(*event)->index];
+        bool counts_branches =
+            writer->rows->options.is_relative || writer->rows->options.hides_unresolved;
+        all.count +=
+            rows_total(writer->rows, *event).count - (counts_branches ? 0 : totals->later_branches);
         all.period += rows_total(writer->rows, *event).period;
     }
     const char *unit = " KMG";
@@ -69,7 +74,14 @@ static void append_totals(const struct table_writer *writer, const struct record
     text_add_char(text, '\'');
     if (writer->options->time_slices)
         text_format(text, " (time slices: %s)", writer->options->time_slices);
-    text_format(text, "\n# Event count (approx.): %" PRIu64 "\n#\n", all.period);
+    bool is_memory = writer->rows->layout->view == VIEW_MEMORY;
+    text_format(text, "\n# %s: %" PRIu64 "\n",
+                is_memory ? "Total weight " : "Event count (approx.)", all.period);
+    if (is_memory && writer->options->sort_order)
+        text_format(text, "# Sort order   : %s\n", writer->options->sort_order);
+    if (writer->options->has_socket)
+        text_format(text, "# Processor Socket: %u\n", writer->options->socket);
+    text_add(text, "#\n");
 }
 
 static const char *heading_of(const struct layout *layout, const struct column *column)
@@ -94,12 +106,41 @@ static unsigned comm_width(const struct table_writer *writer, unsigned longest_c
     return (unsigned)width;
 }
 
+// Those of the column's kinds of access that the table has, as a set.
+static unsigned access_kinds_of(const struct table_writer *writer, const struct column *column)
+{
+    return writer->table->access_kinds >> (column->figure - FIGURE_COUNT - MEASURE_ACCESSES) &
+           ((1U << MOST_ACCESS_KINDS) - 1);
+}
+
+static void measure_levels(struct table_writer *writer)
+{
+    const struct layout *layout = writer->rows->layout;
+    bool is_shown[MOST_COLUMNS] = {0};
+    for (size_t i = 0; i < layout->shown.count; i++)
+        is_shown[layout->shown_levels[i]] |=
+            column_is_key(layout->shown.columns[i]) && !writer->is_hidden[i];
+    for (unsigned level = 0; level < layout->level_count; level++)
+        writer->depths[level + 1] = (u8)(writer->depths[level] + is_shown[level]);
+}
+
 static void measure_columns(struct table_writer *writer)
 {
     const struct column_list *shown = &writer->rows->layout->shown;
     for (size_t i = 0; i < shown->count; i++) {
         const struct column *column = shown->columns[i];
-        unsigned width = MAX(column->least_width, (unsigned)strlen(column->heading));
+        const char *heading = writer->table->headings[i];
+        writer->is_hidden[i] = writer->is_filtered[i] || !heading;
+        if (writer->is_hidden[i])
+            continue;
+        writer->last_shown = i;
+        if (column_is_of_accesses(column)) {
+            writer->widths[i] =
+                ACCESS_WIDTH *
+                (unsigned)MAX(__builtin_popcount(access_kinds_of(writer, column)), 1);
+            continue;
+        }
+        unsigned width = MAX(column->least_width, (unsigned)strlen(heading));
         unsigned cells = writer->table->widths[i];
         if (column->details == DETAIL_COMM)
             cells = comm_width(writer, cells);
@@ -109,6 +150,46 @@ static void measure_columns(struct table_writer *writer)
         writer->widths[i] =
             column_is_key(column) ? width : width * (unsigned)writer->table->events.count;
     }
+    measure_levels(writer);
+}
+
+// Columns of accesses have a line of their own above the headings.
+static void append_set_headings(const struct table_writer *writer, s64 indent)
+{
+    struct text *text = &writer->output->buffer;
+    const struct column_list *shown = &writer->rows->layout->shown;
+    if (writer->rows->layout->measure_count != MEASURE_COUNT || writer->options->separator)
+        return;
+    text_add_char(text, '#');
+    s64 blanks = 1 + indent;
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct column *column = shown->columns[i];
+        s64 spare = (s64)writer->widths[i] - (s64)strlen(column->heading), left = spare / 2;
+        if (!column_is_of_accesses(column)) {
+            blanks += writer->is_hidden[i] ? 0 : writer->widths[i] + 2;
+            continue;
+        }
+        text_repeat(text, ' ', blanks + (left > 1 ? 0 : spare));
+        blanks = 2;
+        text_repeat(text, '-', left - 1);
+        text_format(text, left > 1 ? " %s " : "%s", column->heading);
+        text_repeat(text, '-', left > 1 ? spare - left - 1 : 0);
+    }
+    text_add_char(text, '\n');
+}
+
+static void append_figure_heading(const struct table_writer *writer, size_t i)
+{
+    struct text *text = &writer->output->buffer;
+    const struct column *column = writer->rows->layout->shown.columns[i];
+    unsigned kinds = column_is_of_accesses(column) ? access_kinds_of(writer, column) : 0;
+    if (!kinds)
+        text_format(text, "%*s", (int)writer->widths[i], heading_of(writer->rows->layout, column));
+    for (; kinds; kinds &= kinds - 1)
+        text_format(
+            text, "%*s", ACCESS_WIDTH,
+            access_kind_name((column->figure - FIGURE_COUNT - MEASURE_ACCESSES) / MOST_ACCESS_KINDS,
+                             (unsigned)__builtin_ctz(kinds)));
 }
 
 static void append_headings(const struct table_writer *writer, bool as_dots)
@@ -126,17 +207,18 @@ static void append_headings(const struct table_writer *writer, bool as_dots)
         if (as_dots)
             text_repeat(text, '.', width);
         else if (column_is_key(column))
-            text_format(text, "%-*.*s", width, width, column->heading);
+            text_format(text, "%*.*s", column_is_field(column) ? width : -width, width,
+                        writer->table->headings[i]);
         else
-            text_format(text, "%*s", width, heading_of(layout, column));
+            append_figure_heading(writer, i);
     }
     text_add(text, as_dots ? "\n#\n" : "\n");
 }
 
 static s64 levels_indent(const struct table_writer *writer)
 {
-    return writer->options->separator ? 0
-                                      : LEVEL_INDENT * (writer->rows->layout->level_count - 1LL);
+    unsigned depth = writer->depths[writer->rows->layout->level_count];
+    return writer->options->separator || !depth ? 0 : LEVEL_INDENT * (depth - 1LL);
 }
 
 static void append_level_headings(const struct table_writer *writer, bool as_dots)
@@ -152,21 +234,25 @@ static void append_level_headings(const struct table_writer *writer, bool as_dot
         if (as_dots)
             text_repeat(text, '.', writer->widths[i]);
         else
-            text_format(text, "%*s", (int)writer->widths[i], layout->shown.columns[i]->heading);
+            append_figure_heading(writer, i);
         text_add(text, separator ? separator : as_dots && !is_last ? ".." : "  ");
     }
     unsigned width = 0, widest = 0;
     size_t start = text->length;
-    for (size_t first = i; i < layout->shown.count; i++) {
-        const char *heading = layout->shown.columns[i]->heading;
-        bool is_joined = i > first && layout->shown_levels[i] == layout->shown_levels[i - 1];
-        width =
-            (is_joined ? width + 1 : layout->shown_levels[i] * LEVEL_INDENT) + writer->widths[i];
+    for (size_t last = SIZE_MAX; i < layout->shown.count; i++) {
+        const char *heading = writer->table->headings[i];
+        if (writer->is_hidden[i])
+            continue;
+        bool is_first = last == SIZE_MAX;
+        bool is_joined = !is_first && layout->shown_levels[i] == layout->shown_levels[last];
+        last = i;
+        width = (is_joined ? width + 1 : writer->depths[layout->shown_levels[i]] * LEVEL_INDENT) +
+                writer->widths[i];
         widest = MAX(widest, width);
         text_format(text, "%s%s",
-                    is_joined   ? "+"
-                    : i > first ? " / "
-                                : "",
+                    is_joined  ? "+"
+                    : is_first ? ""
+                               : " / ",
                     heading + strspn(heading, " "));
     }
     if (as_dots) {
@@ -184,6 +270,7 @@ void table_begin(struct table_writer *writer, const struct recording *recording,
     if (writer->options->is_quiet)
         return;
     append_totals(writer, recording);
+    append_set_headings(writer, levels_indent(writer));
     if (writer->rows->layout->is_hierarchy) {
         append_level_headings(writer, false);
         append_level_headings(writer, true);
@@ -194,6 +281,20 @@ void table_begin(struct table_writer *writer, const struct recording *recording,
         append_headings(writer, true);
 }
 
+static size_t append_accesses(const struct table_writer *writer, const struct column *column,
+                              const u64 *figures)
+{
+    struct text *text = &writer->output->buffer;
+    size_t start = text->length;
+    u64 total = MAX(rows_total(writer->rows, writer->table->events.items[0]).period, (u64)1);
+    for (unsigned kinds = access_kinds_of(writer, column); kinds; kinds &= kinds - 1) {
+        u64 period =
+            figures[row_figure(writer->rows, 0, column->figure + (unsigned)__builtin_ctz(kinds))];
+        text_format(text, "%*.1f%%", ACCESS_WIDTH - 1, 100.0 * (double)period / (double)total);
+    }
+    return text->length - start;
+}
+
 // Returns the width of what it appended, colours aside.
 static size_t append_figures(const struct table_writer *writer, const struct column *column,
                              unsigned width, const u64 *figures)
@@ -201,13 +302,17 @@ static size_t append_figures(const struct table_writer *writer, const struct col
     struct text *text = &writer->output->buffer;
     size_t count = writer->table->events.count, start = text->length, colour_bytes = 0;
     int each = writer->options->separator ? 0 : (int)(width / count) - 1;
+    if (column_is_of_accesses(column))
+        return append_accesses(writer, column, figures);
     for (size_t i = 0; i < count; i++) {
-        u64 value = figures[i * FIGURE_COUNT + column->figure];
+        u64 value = figures[row_figure(writer->rows, i, column->figure)];
         u64 total = rows_total(writer->rows, writer->table->events.items[i]).period;
         text_add_char(text, ' ');
         if (column->is_percentage)
             colour_bytes += append_percentage(
                 writer->output, total ? 100.0 * (double)value / (double)total : 0, each);
+        else if (column->is_mean)
+            text_format(text, "%*.1f", MAX(each, 0), row_mean(writer->rows, figures, i, column));
         else
             text_format(text, "%*" PRIu64, MAX(each, 0), value);
     }
@@ -233,10 +338,10 @@ void table_end(struct table_writer *writer)
     struct text *text = &writer->output->buffer;
     if (!writer->awaited_level)
         return;
-    s64 levels = writer->rows->layout->level_count;
+    text_repeat(text, ' ', levels_indent(writer));
     text_repeat(text, ' ',
                 writer->options->separator ? 0
-                                           : LEVEL_INDENT * (levels + writer->awaited_level - 1));
+                                           : LEVEL_INDENT * writer->depths[writer->awaited_level]);
     for (size_t i = 0; !column_is_key(writer->rows->layout->shown.columns[i]); i++)
         text_repeat(text, ' ', writer->widths[i] + 2);
     text_format(text, "  no entry >= %.2f%%\n", writer->rows->options.least_percentage);
@@ -248,10 +353,13 @@ static void append_level_row(struct table_writer *writer, const struct row *row)
     struct text *text = &writer->output->buffer;
     const struct layout *layout = writer->rows->layout;
     const char *separator = writer->options->separator, *between = separator ? separator : "  ";
+    unsigned depth = writer->depths[row->level];
+    if (writer->depths[row->level + 1] == depth)
+        return;
     if (row->level < writer->awaited_level)
         table_end(writer);
-    writer->awaited_level = (row->level + 1) % layout->level_count;
-    text_repeat(text, ' ', (s64)LEVEL_INDENT * row->level);
+    writer->awaited_level = depth + 1 < writer->depths[layout->level_count] ? row->level + 1 : 0;
+    text_repeat(text, ' ', (s64)LEVEL_INDENT * depth);
     size_t i = 0;
     for (; !column_is_key(layout->shown.columns[i]); i++) {
         text_add(text, i || !separator ? between : "");
@@ -261,7 +369,7 @@ static void append_level_row(struct table_writer *writer, const struct row *row)
     }
     text_repeat(text, ' ', levels_indent(writer));
     for (const char *cell = row->cells; i < layout->shown.count; i++, cell += strlen(cell) + 1) {
-        if (layout->shown_levels[i] != row->level)
+        if (layout->shown_levels[i] != row->level || writer->is_hidden[i])
             continue;
         size_t blanks = MIN(strspn(cell, " "), writer->widths[i]);
         text_add(text, between);
@@ -291,8 +399,11 @@ void table_append_row(struct table_writer *writer, const struct row *row)
             continue;
         text_add(text, before);
         before = separator ? separator : "  ";
+        size_t blanks =
+            column_is_field(column) ? writer->widths[i] - strnlen(cell, writer->widths[i]) : 0;
+        text_repeat(text, ' ', (s64)blanks);
         size_t length = column_is_key(column)
-                            ? append_cell(writer, cell, writer->widths[i])
+                            ? blanks + append_cell(writer, cell, writer->widths[i])
                             : append_figures(writer, column, writer->widths[i], row->figures);
         if (i < writer->last_shown || column->pads_when_last)
             text_repeat(text, ' ', (s64)writer->widths[i] - (s64)length);

@@ -8,7 +8,10 @@ struct table_options {
     const char *separator;         // null for aligned columns
     unsigned widths[MOST_COLUMNS]; // as the user gave them; 0 for a column that fits its cells
     const char *time_slices;       // --time as it was typed, for the heading; may be null
+    bool has_socket;               // only its samples are shown
+    unsigned socket;
     bool is_quiet;
+    const char *sort_order; // for the heading of a memory view; may be null
 };
 
 // Set the first three members, and call table_begin().
@@ -18,7 +21,9 @@ struct table_writer {
     struct output *output;
     const struct table *table;
     unsigned widths[MOST_COLUMNS];
-    bool is_hidden[MOST_COLUMNS];
+    bool is_filtered[MOST_COLUMNS], is_hidden[MOST_COLUMNS];
+    // A level is hidden if all its keys are. Each has as many shown levels above it as this.
+    u8 depths[MOST_COLUMNS + 1];
     size_t last_shown;
     unsigned awaited_level; // in a hierarchy, that of the rows below the last one; else 0
 };

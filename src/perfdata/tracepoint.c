@@ -186,10 +186,11 @@ static void append_printed(const struct tep_event *format, const char *printed, 
     }
 }
 
-// False if the data does not fit the format.
-static bool print(struct tracepoints *tracepoints, struct tep_event *format, struct cursor raw,
-                  s32 cpu, struct text *text)
+// Prints one field, or with a null `field` the sample. False if the data does not fit the format.
+static bool print(struct tracepoints *tracepoints, struct tep_event *format,
+                  struct tep_format_field *field, struct cursor raw, s32 cpu, struct text *text)
 {
+    raw.swap = tep_is_file_bigendian(tracepoints->library) != HOST_IS_BIG_ENDIAN;
     enum tracepoint_verdict verdict = tracepoint_guard(format, raw);
     if (verdict == TRACEPOINT_DAMAGED)
         return false;
@@ -206,7 +207,10 @@ static bool print(struct tracepoints *tracepoints, struct tep_event *format, str
     int flags = format->flags;
     if (verdict == TRACEPOINT_FIELDS_ONLY)
         format->flags |= (int)TEP_EVENT_FL_FAILED;
-    tep_print_event(tracepoints->library, printed, &record, "%s", TEP_PRINT_INFO);
+    if (field)
+        tep_print_field_content(printed, record.data, record.size, field);
+    else
+        tep_print_event(tracepoints->library, printed, &record, "%s", TEP_PRINT_INFO);
     format->flags = flags;
     trace_seq_terminate(printed);
     if (printed->state == TRACE_SEQ__GOOD)
@@ -231,11 +235,33 @@ void tracepoints_append(struct tracepoints *tracepoints, const struct event *eve
         return;
     }
     pthread_mutex_lock(&tracepoints->lock);
-    raw.swap = tep_is_file_bigendian(tracepoints->library) != HOST_IS_BIG_ENDIAN;
-    bool fits = print(tracepoints, format, raw, sample->stamp.cpu, text);
+    bool fits = print(tracepoints, format, NULL, raw, sample->stamp.cpu, text);
     pthread_mutex_unlock(&tracepoints->lock);
     if (!fits)
         context_warn(recording->context,
                      "%s: some samples of %s do not fit its format; their fields are not shown",
                      recording->name, event->name);
+}
+
+bool tracepoints_find_field(struct tracepoints *tracepoints, const struct event *event,
+                            const char *name, unsigned number, struct tracepoint_field *field)
+{
+    const struct tep_event *format =
+        event->index < tracepoints->event_count ? tracepoints->formats[event->index] : NULL;
+    struct tep_format_field *found = format ? format->format.fields : NULL;
+    while (found && (name ? !same_text(found->name, name) : number--))
+        found = found->next;
+    if (found)
+        *field = (struct tracepoint_field){found->name, (unsigned)found->size,
+                                           found->flags & TEP_FIELD_IS_STRING, found};
+    return found;
+}
+
+void tracepoints_append_field(struct tracepoints *tracepoints, const struct event *event,
+                              struct cursor raw, const struct tracepoint_field *field,
+                              struct text *text)
+{
+    pthread_mutex_lock(&tracepoints->lock);
+    print(tracepoints, tracepoints->formats[event->index], field->description, raw, 0, text);
+    pthread_mutex_unlock(&tracepoints->lock);
 }

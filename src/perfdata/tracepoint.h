@@ -29,3 +29,19 @@ void tracepoints_destroy(struct tracepoints *tracepoints);
 // Any thread may call it.
 void tracepoints_append(struct tracepoints *tracepoints, const struct event *event,
                         const struct sample *sample, struct cursor raw, struct text *text);
+
+// One of an event's own fields, which leave out those common to all. It lasts as long as the set.
+struct tracepoint_field {
+    const char *name;
+    unsigned size;
+    bool is_string;
+    void *description; // the library's
+};
+
+// Finds the field that has the name or, if that is null, the number, counting from 0.
+bool tracepoints_find_field(struct tracepoints *tracepoints, const struct event *event,
+                            const char *name, unsigned number, struct tracepoint_field *field);
+// Appends the field's value in a sample's raw data; nothing if that does not fit the format.
+void tracepoints_append_field(struct tracepoints *tracepoints, const struct event *event,
+                              struct cursor raw, const struct tracepoint_field *field,
+                              struct text *text);
