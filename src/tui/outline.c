@@ -74,9 +74,9 @@ const struct origin *outline_origin(const struct outline *outline, const struct 
     return found;
 }
 
-static size_t figures_size(const struct study *study, u32 table)
+static size_t figures_size(const struct study *study)
 {
-    return study->rows->tables.items[table].events.count * FIGURE_COUNT * sizeof(u64);
+    return rows_figure_count(study->rows) * sizeof(u64);
 }
 
 // With children, a stack that passes through the zoomed binary brings its other frames along.
@@ -107,7 +107,7 @@ bool outline_load(struct outline *outline)
         struct stored_row head = {row.table, row.level, (u32)row.cells_size, (u32)row.key_size};
         item.length = 0;
         text_append(&item, &head, sizeof head);
-        text_append(&item, row.figures, figures_size(study, row.table));
+        text_append(&item, row.figures, figures_size(study));
         text_append(&item, row.cells, row.cells_size);
         text_append(&item, row.key, row.key_size);
         shelf_add(&outline->rows, item.bytes, item.length);
@@ -147,7 +147,7 @@ bool outline_row(struct outline *outline, u64 index, struct row *row)
     const struct stored_row *stored = shelf_get(&outline->rows, index);
     if (!stored)
         return false;
-    const char *cells = (const char *)stored->figures + figures_size(outline->study, stored->table);
+    const char *cells = (const char *)stored->figures + figures_size(outline->study);
     *row = (struct row){
         .table = stored->table,
         .figures = stored->figures,

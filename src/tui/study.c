@@ -1,5 +1,6 @@
 #include "tui/study.h"
 
+#include "base/hash.h"
 #include "perfdata/feed.h"
 
 #include <inttypes.h>
@@ -140,6 +141,11 @@ static void widen(const struct study *study, struct profile_options *wanted)
         wanted->chain_details |= DETAIL_DSO | DETAIL_SYMBOL;
 }
 
+static u64 hash_fields(const struct profile_options *options)
+{
+    return hash_bytes(options->fields, options->field_count * sizeof *options->fields, 0);
+}
+
 static bool has_collected(const struct study *study, const struct profile_options *wanted)
 {
     const struct profile_options *have = &study->collected;
@@ -147,7 +153,18 @@ static bool has_collected(const struct study *study, const struct profile_option
            !((wanted->details ^ have->details) & SPLITTING_DETAILS) &&
            (!wanted->chain_details || have->chain_details) &&
            !((wanted->chain_details ^ have->chain_details) & SPLITTING_DETAILS) &&
+           !(wanted->facts & ~have->facts) && hash_fields(wanted) == study->collected_fields &&
            wanted->shows_paths == have->shows_paths;
+}
+
+static bool plan_view(struct recording *recording, const struct report_options *options,
+                      struct layout *layout, struct graph_options *graph,
+                      struct profile_options *wanted)
+{
+    return report_plan(recording, options, layout, graph, wanted) &&
+           (layout->measure_count != MEASURE_COUNT ||
+            context_fail(recording->context, FAILURE_USAGE,
+                         "the columns op, cache, memory, snoop and dtlb are only for --stdio"));
 }
 
 // A failure is final, so the plan is tried in a context of its own.
@@ -161,7 +178,7 @@ bool study_allows(const struct study *study, const struct report_options *option
     struct layout layout;
     struct graph_options graph;
     struct profile_options wanted;
-    if (report_plan(&recording, options, &layout, &graph, &wanted)) {
+    if (plan_view(&recording, options, &layout, &graph, &wanted)) {
         widen(study, &wanted);
         if (!has_collected(study, &wanted) && !study_can_reread(study))
             context_fail(&trial, FAILURE_USAGE,
@@ -200,11 +217,10 @@ static bool settle_zoom(struct study *study)
 
 static bool sum_rows(struct study *study)
 {
-    struct rows_options summing = {
-        .grouping = study->options.grouping,
-        .orders_by_depth = study->layout.sums_children && study->graph.style != GRAPH_NONE,
-        .starts_with_callers = study->collected.starts_with_callers,
-    };
+    struct rows_options summing =
+        report_rows_options(&study->options, &study->layout, &study->graph, &study->collected);
+    summing.least_percentage = 0; // the outline applies the limit, and the zoom its own totals
+    summing.is_relative = false;
     activity_begin(&study->activity, false, "Summing the rows");
     study->stacks_passed = 0;
     if (!settle_zoom(study))
@@ -221,7 +237,7 @@ bool study_set_view(struct study *study, const struct report_options *options)
     rows_destroy(study->rows);
     study->rows = NULL;
     study->options = *options;
-    if (!report_plan(study->recording, options, &study->layout, &study->graph, &wanted))
+    if (!plan_view(study->recording, options, &study->layout, &study->graph, &wanted))
         return false;
     widen(study, &wanted);
     if (!has_collected(study, &wanted)) {
@@ -231,6 +247,7 @@ bool study_set_view(struct study *study, const struct report_options *options)
             return false;
         study->profile->lens = (struct stack_lens){adapt_stack, study};
         study->collected = wanted;
+        study->collected_fields = hash_fields(&wanted);
         study->stack_count = 0;
     }
     return sum_rows(study);

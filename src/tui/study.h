@@ -42,6 +42,7 @@ struct study {
 
     // The rest is study.c's.
     struct profile_options collected;
+    u64 collected_fields; // a hash of their choices
     u32 zoomed_comm;
     VEC(bool) zoomed_origins;
     VEC(struct sums) zoomed_totals; // for each event

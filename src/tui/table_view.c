@@ -31,11 +31,13 @@ int table_view_height(const struct table_view *view)
     return MAX(view->outline->study->screen->height - table_view_top(view) - 2, 1);
 }
 
-static const char *heading_of(const struct layout *layout, const struct column *column)
+static const char *heading_of(const struct study *study, size_t i)
 {
+    const struct column *column = study->layout.shown.columns[i];
+    const char *heading = study_table(study)->headings[i];
     bool is_self =
-        layout->has_self_column && column->is_percentage && column->figure == FIGURE_PERIOD;
-    return is_self ? "Self" : column->heading;
+        study->layout.has_self_column && column->is_percentage && column->figure == FIGURE_PERIOD;
+    return is_self ? "Self" : heading ? heading : "";
 }
 
 static void measure_lines(struct table_view *view, u64 first, u64 count)
@@ -75,7 +77,7 @@ static struct grid plan_grid(struct table_view *view)
             grid.gauge_after = keys ? grid.gauge_after : i;
         } else if (keys++ >= view->keys_skipped || layout->is_hierarchy) {
             int most = MAX(screen_width / (column->details & DETAIL_SYMBOL ? 3 : 6), 12);
-            int natural = MAX(MIN(view->widths[i], most), (int)strlen(column->heading));
+            int natural = MAX(MIN(view->widths[i], most), (int)strlen(heading_of(study, i)));
             grid.widths[i] = given ? given : i + 1 == layout->shown.count ? screen_width : natural;
         }
     }
@@ -100,7 +102,7 @@ static void draw_headings(const struct table_view *view, const struct grid *grid
     pen.x = MARK_WIDTH;
     for (size_t i = 0, keys = 0; i < layout->shown.count; i++) {
         const struct column *column = layout->shown.columns[i];
-        const char *heading = heading_of(layout, column);
+        const char *heading = heading_of(study, i);
         int width = grid->widths[i];
         if (!column_is_key(column))
             pen_format(&pen, STYLE_HEADING, "%*s%*s", width, heading,
@@ -168,9 +170,12 @@ static void write_figures(const struct study *study, struct pen *pen, const stru
 {
     size_t events = study_table(study)->events.count;
     for (size_t i = 0; i < events; i++) {
-        u64 value = row->figures[i * FIGURE_COUNT + column->figure];
+        u64 value = row->figures[row_figure(study->rows, i, column->figure)];
         if (column->is_percentage)
             write_share(pen, study_share(study, i, value), width / (int)events);
+        else if (column->is_mean)
+            pen_format(pen, STYLE_PLAIN, "%*.1f", width / (int)events,
+                       row_mean(study->rows, row->figures, i, column));
         else
             pen_format(pen, STYLE_PLAIN, "%*" PRIu64, width / (int)events, value);
     }
@@ -294,9 +299,11 @@ void table_view_append_line(struct table_view *view, struct line line, struct te
             continue;
         }
         for (size_t event = 0; event < study_table(study)->events.count; event++) {
-            u64 value = row.figures[event * FIGURE_COUNT + column->figure];
+            u64 value = row.figures[row_figure(study->rows, event, column->figure)];
             if (column->is_percentage)
                 text_format(text, "%*.2f%%", SHARE_WIDTH - 1, study_share(study, event, value));
+            else if (column->is_mean)
+                text_format(text, " %8.1f", row_mean(study->rows, row.figures, event, column));
             else
                 text_format(text, " %12" PRIu64, value);
         }
