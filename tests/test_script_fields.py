@@ -1,14 +1,16 @@
 """The rarer fields and options of `script`, and the command lines that other tools run."""
 
+import platform
 import struct
 
 import pytest
 
-from builder import Branch, Event, Fields, Mode, Record, Recording, Sample
+from builder import Branch, Event, Feature, Fields, Mode, Record, Recording, Sample
 from builder.abi import BRANCH_HW_INDEX
 from programs import (KERNEL_BASE, LEAF, MAIN, OTHER, SYS_READ, WORK, profile, running,
                       user_chain, with_chains, write_kallsyms)
 from sweep import sweep_allocations
+from toolchain import run_tool
 
 ANY_BRANCH, CALL_STACK = 1 << 3, 1 << 11
 BPF_OUTPUT = 10
@@ -378,3 +380,80 @@ def test_any_allocation_may_fail(perflite, app, tmp_path):
     for words in ("lbr.data --stitch-lbr -F +brstacksym --reltime --stop-bt other -S 401210",
                   "off.data --per-event-dump"):
         sweep_allocations(perflite, tmp_path, ["script", "-i", *words.split()], stride=3)
+
+
+@pytest.mark.unlike_perf  # it demangles only a vmlinux's
+def test_kernel_names_are_demangled_on_request(perflite, tmp_path):
+    write_kallsyms(tmp_path / "kallsyms", more=f"{KERNEL_BASE + 0x1800:x} T _ZN6kernel4initEv\n")
+    recording = Recording()
+    recording.kernel(KERNEL_BASE, 0x100000)
+    recording.sample(KERNEL_BASE + 0x1810)
+    assert perflite.symbols(recording, "--kallsyms", "kallsyms") == ["_ZN6kernel4initEv"]
+    assert perflite.symbols(recording, "--kallsyms", "kallsyms",
+                            "--demangle-kernel")[0].startswith("kernel::init")
+
+
+def test_topology(perflite):
+    recording = Recording()
+    recording.sample(1)
+    recording.features |= {
+        Feature.NRCPUS: Fields().u32(2, 2),
+        Feature.CPU_TOPOLOGY: Fields().u32(1).string("0-1").u32(2).string("0").string("1")
+        .u32(0, 0, 1, 0).u32(1).string("0-1").u32(0, 0),
+        Feature.NUMA_TOPOLOGY: Fields().u32(1, 0).u64(2048, 1024).string("0-1"),
+        Feature.CACHE: Fields().u32(1, 1, 1, 64, 64, 8).string("Data").string("32K").string("0"),
+        Feature.MEM_TOPOLOGY: Fields().u64(1, 1 << 30, 1, 0, 4, 4, 0b1011)}
+    plain = perflite.script(recording, "--header-only").splitlines()
+    assert [line for line in perflite.script(recording, "--header-only", "-I").splitlines()
+            if line not in plain and "captured on" not in line] == [
+        "# sibling sockets : 0-1", "# sibling dies    : 0-1", "# sibling threads : 0",
+        "# sibling threads : 1", "# CPU 0: Core ID 0, Die ID 0, Socket ID 0",
+        "# CPU 1: Core ID 1, Die ID 0, Socket ID 0",
+        "# node0 meminfo  : total = 2048 kB, free = 1024 kB", "# node0 cpu list : 0-1",
+        "# CPU cache info:", "#  L1 Data                 32K [0]",
+        "# memory nodes (nr 1, block size 0x40000000):", "#    0 [3G]: 0-1,3"]
+
+
+LOOP = """\
+.globl _start
+.type _start, @function
+_start:
+    xor %eax, %eax
+1:  add $1, %rax
+    jne 1b
+    ret
+.size _start, . - _start
+"""
+START = 0x401000
+
+
+@pytest.fixture
+def loop(tmp_path):
+    """A recording, still without samples, of a real program whose code is at START."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the program is for x86-64")
+    (tmp_path / "loop.s").write_text(LOOP)
+    run_tool("cc", "-g", "-nostdlib", "-static", f"-Wl,-Ttext={START:#x}", tmp_path / "loop.s",
+             "-o", tmp_path / "loop")
+    recording = Recording(Event("cycles", 0, also=Sample.BRANCH_STACK, branch_type=ANY_BRANCH))
+    recording.mmap(100, START, 0x1000, tmp_path / "loop", 0x1000)
+    return recording
+
+
+def test_instruction_and_source(script, loop):
+    for ip in (START + 2, START + 2, START + 6, 5):
+        loop.sample(ip)
+    assert script(loop, "-F ip,insn,insnlen,srccode") == [
+        "           401002 ilen: 4 insn: 48 83 c0 01", "|5        1:  add $1, %rax",
+        "           401002 ilen: 4 insn: 48 83 c0 01",
+        "           401006 ilen: 2 insn: 75 fa", "|6            jne 1b",
+        "                5 ilen: 0"]
+
+
+@pytest.mark.unlike_perf
+def test_disassembly(perflite, loop, tmp_path):
+    loop.sample(START + 2)
+    loop.sample(START + 6)
+    assert perflite.lines(loop, "-F", "disasm") == ["add $0x1,%rax", "jne 0x401002"]
+    sweep_allocations(perflite, tmp_path, ["script", "-i", "test.data", "-F", "disasm,srccode"],
+                      stride=3)

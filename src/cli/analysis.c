@@ -21,6 +21,8 @@ const struct option_row input_option_rows[] = {
     {"force", 'f', NULL, "Read a file that another user owns; always in effect", BOOLEAN(force)},
     {"header", 0, NULL, "Describe the recording first", BOOLEAN(shows_header)},
     {"header-only", 0, NULL, "Only describe the recording", BOOLEAN(shows_only_header)},
+    {"show-info", 'I', NULL, "Add the CPUs' layout, the caches and the memory nodes to the header",
+     BOOLEAN(shows_topology)},
     {"no-itrace", 0, NULL, "Skip hardware traces without a warning",
      OPTION_CALLBACK(struct analysis_settings, ignores_traces, set_true)},
     {0},
@@ -81,6 +83,8 @@ const struct option_row guest_option_rows[] = {
 
 const struct option_row naming_option_rows[] = {
     {"demangle", 0, NULL, "Demangle C++, Rust, Java and OCaml names (default)", BOOLEAN(demangles)},
+    {"demangle-kernel", 0, NULL, "Demangle the kernel's names too",
+     BOOLEAN(search.demangles_kernel)},
     {"verbose", 'v', NULL, "Show C++ parameters; in a report, also paths and addresses",
      OPTION_COUNTER(struct analysis_settings, verbosity)},
     {"inline", 0, NULL, "Show inlined functions in call chains (default)", BOOLEAN(shows_inlines)},
@@ -134,7 +138,9 @@ bool analysis_open(struct analysis *analysis, struct session *session,
     const char *path = settings->input ? settings->input : analysis_default_input();
     analysis->recording = recording_open(session->context, path);
     if (analysis->recording && (settings->shows_header || settings->shows_only_header))
-        header_append(analysis->recording, &session->output.buffer);
+        header_append(analysis->recording, settings->shows_topology, &session->output.buffer);
+    else if (settings->shows_topology)
+        context_warn(session->context, "--show-info adds to the header, which only --header shows");
     return analysis->recording && !settings->shows_only_header;
 }
 

@@ -14,7 +14,7 @@ struct analysis_settings {
     struct filter_options filter;
     unsigned max_stack;
     bool demangles, shows_inlines, shows_full_paths, repairs_stacks, stitches_lbr, ignores_traces;
-    bool shows_header, shows_only_header;
+    bool shows_header, shows_only_header, shows_topology;
 };
 
 #define ANALYSIS_DEFAULTS                                                                          \

@@ -21,7 +21,8 @@ static const struct option_row rows[] = {
      "break: or raw: picks the events. Fields: machine_pid, vcpu, comm, pid, tid, cpu, misc, tod, "
      "time, period, "
      "event, flags, trace, ip, sym, symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, "
-     "retire_lat, cgroup, iregs, uregs, brstack, brstacksym, brstackoff, bpf-output, phys_addr, "
+     "retire_lat, cgroup, iregs, uregs, brstack, brstacksym, brstackoff, bpf-output, insnlen, "
+     "insn, disasm, srccode, phys_addr, "
      "data_page_size, code_page_size",
      OPTION_LIST(struct settings, fields)},
     {"hide-call-graph", 'G', NULL, "Show each sample's ip instead of its call chain",

@@ -92,7 +92,8 @@ struct binary_set {
     size_t idle_count;
     struct string_table listed_paths; // those that the recording gives a build-id for
     VEC(struct build_id) listed_ids;
-    bool shows_module_paths, is_of_guest;
+    bool shows_module_paths, demangles_kernel; // as in search_options
+    bool is_of_guest;
     char *listed_vmlinux; // null unless the kernel's build-id is listed under a file's path
     bool notes_paths;
     struct string_table noted_paths; // if so, the shown path of every binary that it has held

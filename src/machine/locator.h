@@ -42,6 +42,7 @@ struct search_options {
     size_t symbol_dir_count;
     struct debuginfod_options debuginfod;
     struct guest_options guests;
+    bool demangles_kernel;   // for append_symbol_name()
     bool shows_module_paths; // in a binary's `script_name`
 };
 

@@ -354,6 +354,7 @@ struct machine *machine_create(struct recording *recording, const struct search_
         return NULL;
     machine->guests.options = search->guests;
     machine->binaries.shows_module_paths = search->shows_module_paths;
+    machine->binaries.demangles_kernel = search->demangles_kernel;
     features_each_build_id(recording, apply_listed_build_id, machine);
     if (!context_failed(machine->context))
         return machine;
@@ -371,6 +372,7 @@ struct machine *machine_create_guest(struct machine *host, s32 pid, const char *
     guest->guest_pid = pid;
     guest->binaries.is_of_guest = true;
     guest->binaries.shows_module_paths = host->binaries.shows_module_paths;
+    guest->binaries.demangles_kernel = host->binaries.demangles_kernel;
     return guest;
 }
 

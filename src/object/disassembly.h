@@ -70,3 +70,8 @@ void disassembler_destroy(struct disassembler *disassembler);
 // context failed, or with the reason in `problem` if there is no decoder for this code.
 MUST_CHECK bool disassemble(struct disassembler *disassembler, const struct code *code,
                             instruction_visitor *visit, void *argument, struct text *problem);
+
+// Visits only the first instruction, and never runs a program. False if capstone is missing or does
+// not know it, or if the context failed.
+bool disassemble_first(struct disassembler *disassembler, const struct code *code,
+                       instruction_visitor *visit, void *argument);

@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "output/header_bpf.h"
 #include "output/header_events.h"
+#include "output/header_topology.h"
 #include "perfdata/features.h"
 
 #include <inttypes.h>
@@ -248,6 +249,7 @@ static const struct feature_row {
     void (*show)(struct section *);
     bool needs_body;
     const char *label;
+    header_topology_writer *topology;
 } rows[] = {
     [1] = {"TRACING_DATA"},
     {"BUILD_ID"},
@@ -261,16 +263,16 @@ static const struct feature_row {
     {"TOTAL_MEM", show_memory, true},
     {"CMDLINE", show_command_line, true},
     {"EVENT_DESC", show_events, true},
-    {"CPU_TOPOLOGY", show_available},
-    {"NUMA_TOPOLOGY", show_available},
+    {"CPU_TOPOLOGY", show_available, .topology = header_append_cpus},
+    {"NUMA_TOPOLOGY", show_available, .topology = header_append_nodes},
     {"BRANCH_STACK", show_label, false, "contains samples with branch stack"},
     {"PMU_MAPPINGS", show_pmu_mappings, true},
     {"GROUP_DESC", show_groups},
     {"AUXTRACE", show_label, false, "contains AUX area data (e.g. instruction trace)"},
     {"STAT", show_label, false, "contains stat data"},
-    {"CACHE", show_available},
+    {"CACHE", show_available, .topology = header_append_caches},
     {"SAMPLE_TIME", show_sample_times, true},
-    {"MEM_TOPOLOGY", show_available},
+    {"MEM_TOPOLOGY", show_available, .topology = header_append_memory_blocks},
     {"CLOCKID", show_clock_resolution, true},
     {"DIR_FORMAT", show_directory_version, true},
     {"BPF_PROG_INFO", show_bpf_programs},
@@ -278,7 +280,7 @@ static const struct feature_row {
     {"COMPRESSED", show_compression, true},
     {"CPU_PMU_CAPS", show_cpu_capabilities, true},
     {"CLOCK_DATA", show_reference_time, true},
-    {"HYBRID_TOPOLOGY", show_available},
+    {"HYBRID_TOPOLOGY", show_available, .topology = header_append_core_kinds},
     {"PMU_CAPS", show_pmu_capabilities, true},
     {"CPU_DOMAIN_INFO", show_available},
     {"E_MACHINE", show_machine, true},
@@ -286,15 +288,19 @@ static const struct feature_row {
 };
 
 static void append_feature(const struct recording *recording, enum feature feature,
-                           struct text *text)
+                           bool shows_topology, struct text *text)
 {
     const struct feature_row *row = &rows[feature];
     SCOPED_TEXT buffer = text_empty(recording->context);
     struct section section = {recording, row->name, row->label, .text = text};
-    if (row->needs_body)
+    bool is_spelt_out = shows_topology && row->topology;
+    if (row->needs_body || is_spelt_out)
         section.body = feature_load(recording, feature, &buffer);
     size_t start = text->length;
-    row->show(&section);
+    if (is_spelt_out)
+        row->topology(recording, &section.body, text);
+    else
+        row->show(&section);
     if (!section.body.overrun)
         return;
     text->length = start;
@@ -303,11 +309,12 @@ static void append_feature(const struct recording *recording, enum feature featu
                      recording->name, row->name);
 }
 
-static void append_features(const struct recording *recording, struct text *text)
+static void append_features(const struct recording *recording, bool shows_topology,
+                            struct text *text)
 {
     for (unsigned feature = 1; feature < COUNT_OF(rows); feature++)
         if (recording_has(recording, feature) && rows[feature].show)
-            append_feature(recording, feature, text);
+            append_feature(recording, feature, shows_topology, text);
 }
 
 static void append_missing_features(const struct recording *recording, struct text *text)
@@ -319,7 +326,7 @@ static void append_missing_features(const struct recording *recording, struct te
     text_add_char(text, '\n');
 }
 
-void header_append(struct recording *recording, struct text *text)
+void header_append(struct recording *recording, bool shows_topology, struct text *text)
 {
     static const char closing[] = "# ========\n#\n";
     u64 data_offset = recording->is_pipe ? 0 : recording->data_offset;
@@ -332,12 +339,12 @@ void header_append(struct recording *recording, struct text *text)
                 data_offset + recording->data_size);
     if (recording->is_pipe) { // perf closes the block, then shows features as they arrive
         text_add(text, closing);
-        append_features(recording, text);
+        append_features(recording, shows_topology, text);
         return;
     }
     if (recording->is_cut_short) // the sections are lost, but not the events
         header_append_events(recording, text);
-    append_features(recording, text);
+    append_features(recording, shows_topology, text);
     append_missing_features(recording, text);
     text_add(text, closing);
 }

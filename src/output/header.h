@@ -5,4 +5,4 @@
 
 // Everything comes from the recording. perf looks PMUs and tracepoints up on the machine it runs
 // on, and so misnames those of any other.
-void header_append(struct recording *recording, struct text *text);
+void header_append(struct recording *recording, bool shows_topology, struct text *text);

@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 #include "output/record_text.h"
+#include "output/script_code.h"
 #include "output/script_dumps.h"
 #include "perfdata/features.h"
 #include "perfdata/tracepoint.h"
@@ -139,7 +140,8 @@ static ALWAYS_INLINE bool gather_sample(const struct script *script, struct scri
     struct shown_item shown = {
         .item = index,
         .first_frame = (u32)frames->count,
-        .has_ip = (fields & FIELD(IP) && !has_chain) || filter->symbols.strings.count,
+        .has_ip = (fields & FIELD(IP) && !has_chain) || fields & FIELDS_OF_CODE ||
+                  filter->symbols.strings.count,
         .has_data = fields & FIELD(ADDR) &&
                     (is_page_fault(item->event) || event_traces_branches(item->event)),
     };
@@ -274,6 +276,7 @@ static ALWAYS_INLINE void append_sample(const struct script *script, struct scri
         .record_type = RECORD_SAMPLE,
         .vcpu = item->vcpu,
         .has_chain = has_chain,
+        .ip = ip.frames,
         .code =
             has_chain ? frames_from(script, state, next + shown->has_data, shown->chain_count) : ip,
         .data = frames_from(script, state, next, shown->has_data),
@@ -296,7 +299,7 @@ static bool deliver(const struct script *script, struct script_worker *state, st
 static bool write_batch(const struct script *script, struct script_worker *state,
                         struct worker *worker)
 {
-    if ((script->history || script->dumps) && !worker_take_turn(worker))
+    if ((script->history || script->dumps || script->style.code) && !worker_take_turn(worker))
         return false;
     vec_for_each (shown, &state->shown) {
         const struct batch_item *item = &worker->batch.items.items[shown->item];
@@ -430,6 +433,9 @@ static bool prepare(struct script *script, struct recording *recording,
     }
     if (!prepare_style(script, recording, all))
         return false;
+    if (all & FIELDS_OF_CODE)
+        script->style.code =
+            script_code_create(context, script->machine->locator, analysis->search.symfs);
     if (options->splits_by_event)
         script->dumps = script_dumps_create(recording);
     enum debug_wanted wanted =
@@ -460,6 +466,7 @@ static void clean_up(struct script *script)
     }
     mem_free(context, script->workers);
     mem_free(context, script->history);
+    script_code_destroy(script->style.code);
     script_dumps_destroy(script->dumps);
     vec_free(context, &script->addresses);
     string_table_free(context, &script->last_callers);

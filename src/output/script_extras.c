@@ -2,6 +2,7 @@
 
 #include "machine/cgroups.h"
 #include "output/register_names.h"
+#include "output/script_code.h"
 #include "output/script_frame.h"
 #include "perfdata/data_source.h"
 #include "perfdata/tracepoint.h"
@@ -199,10 +200,15 @@ void script_append_after_code(const struct script_line *line, const struct sampl
         append_branches(line, extras->branches, text);
     if (fields & FIELD(BPF_OUTPUT))
         append_bpf_output(extras->raw, text);
+    if (fields & FIELDS_OF_INSTRUCTION)
+        script_code_append_instruction(line->style->code, fields, line->ip, text);
     if (fields & FIELD(PHYS_ADDR))
         text_format(text, "%16" PRIx64, extras->physical_address);
     if (fields & FIELD(DATA_PAGE_SIZE))
         append_page_size(extras->data_page_size, text);
     if (fields & FIELD(CODE_PAGE_SIZE))
         append_page_size(extras->code_page_size, text);
+    text_add_char(text, '\n');
+    if (fields & FIELD(SRCCODE))
+        script_code_append_source(line->style->code, line->sample->stamp.tid, line->ip, text);
 }

@@ -39,14 +39,18 @@ static const struct {
     [FIELD_BRSTACKSYM] = {"brstacksym", SAMPLE_BRANCH_STACK},
     [FIELD_BRSTACKOFF] = {"brstackoff", SAMPLE_BRANCH_STACK},
     [FIELD_BPF_OUTPUT] = {"bpf-output"},
+    [FIELD_INSNLEN] = {"insnlen", SAMPLE_IP},
+    [FIELD_INSN] = {"insn", SAMPLE_IP},
+    [FIELD_DISASM] = {"disasm", SAMPLE_IP},
+    [FIELD_SRCCODE] = {"srccode", SAMPLE_IP},
     [FIELD_PHYS_ADDR] = {"phys_addr", SAMPLE_PHYS_ADDR},
     [FIELD_DATA_PAGE_SIZE] = {"data_page_size", SAMPLE_DATA_PAGE_SIZE},
     [FIELD_CODE_PAGE_SIZE] = {"code_page_size", SAMPLE_CODE_PAGE_SIZE},
 };
 
-static const char *const unsupported_fields[] = {
-    "brstackinsn", "brstackinsnlen", "brstackdisasm", "callindent", "insn", "disasm",
-    "insnlen",     "synth",          "metric",        "srccode",    "ipc",  "brcntr"};
+static const char *const unsupported_fields[] = {"brstackinsn", "brstackinsnlen", "brstackdisasm",
+                                                 "callindent",  "synth",          "metric",
+                                                 "ipc",         "brcntr"};
 
 static const char *const class_names[] = {"hw", "sw", "trace", "raw", "break"};
 
@@ -128,10 +132,10 @@ static bool parse_list(struct context *context, const char *list, struct field_l
                         "-F: a list either names the fields, or changes them with + and -");
 }
 
-static void apply_list(struct field_choice *choice, struct field_list list)
+static void apply_list(struct class_fields *choice, struct field_list list)
 {
     if (!(list.added | list.removed))
-        *choice = (struct field_choice){0};
+        *choice = (struct class_fields){0};
     choice->is_changed = true;
     choice->shown = (choice->shown | list.plain | list.added) & ~list.removed;
     choice->demanded = (choice->demanded | list.plain | list.added) & ~list.removed;
@@ -163,7 +167,7 @@ bool field_choices_parse(struct context *context, const char *const *lists, size
                          struct field_choices *choices)
 {
     for (size_t class = 0; class < CLASS_COUNT; class ++)
-        choices->of_class[class] = (struct field_choice){.shown = default_fields(class)};
+        choices->of_class[class] = (struct class_fields){.shown = default_fields(class)};
     for (size_t i = 0; i < count; i++)
         if (!apply_option(context, lists[i], choices))
             return false;
@@ -184,7 +188,7 @@ static field_set unsampled_fields(const struct event *event)
 field_set fields_of_event(const struct field_choices *choices, const struct event *event,
                           bool shows_chains)
 {
-    const struct field_choice *choice = &choices->of_class[class_of(event)];
+    const struct class_fields *choice = &choices->of_class[class_of(event)];
     field_set shown = choice->shown;
     if (class_of(event) == CLASS_TRACEPOINT && !choice->is_changed && shows_chains &&
         event_has_chains(event))

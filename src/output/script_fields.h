@@ -36,9 +36,13 @@ enum script_field {
     FIELD_BRSTACKSYM,
     FIELD_BRSTACKOFF,
     FIELD_BPF_OUTPUT,
+    FIELD_INSNLEN,
+    FIELD_INSN,
+    FIELD_DISASM,
     FIELD_PHYS_ADDR,
     FIELD_DATA_PAGE_SIZE,
     FIELD_CODE_PAGE_SIZE,
+    FIELD_SRCCODE,
     FIELD_COUNT,
 };
 
@@ -48,10 +52,12 @@ typedef u64 field_set;
     (FIELD(ADDR) | FIELD(DATA_SRC) | FIELD(WEIGHT) | FIELD(INS_LAT) | FIELD(RETIRE_LAT) |          \
      FIELD(PHYS_ADDR) | FIELD(DATA_PAGE_SIZE) | FIELD(CODE_PAGE_SIZE))
 #define FIELDS_OF_BRANCHES (FIELD(BRSTACK) | FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF))
+#define FIELDS_OF_INSTRUCTION (FIELD(INSNLEN) | FIELD(INSN) | FIELD(DISASM))
+#define FIELDS_OF_CODE (FIELDS_OF_INSTRUCTION | FIELD(SRCCODE))
 // A line with none of these needs no `struct sample_extras`, and is made by a faster path.
 #define FIELDS_FROM_EXTRAS                                                                         \
-    (FIELDS_OF_MEMORY | FIELDS_OF_BRANCHES | FIELD(FLAGS) | FIELD(TRACE) | FIELD(CGROUP) |         \
-     FIELD(IREGS) | FIELD(UREGS) | FIELD(BPF_OUTPUT))
+    (FIELDS_OF_MEMORY | FIELDS_OF_BRANCHES | FIELDS_OF_CODE | FIELD(FLAGS) | FIELD(TRACE) |        \
+     FIELD(CGROUP) | FIELD(IREGS) | FIELD(UREGS) | FIELD(BPF_OUTPUT))
 
 // -F can address each of these apart.
 enum event_class {
@@ -64,14 +70,14 @@ enum event_class {
     CLASS_COUNT,
 };
 
-struct field_choice {
+struct class_fields {
     field_set shown;
     field_set demanded; // asked for by name, so it is an error if they were not recorded
     bool is_changed;
 };
 
 struct field_choices {
-    struct field_choice of_class[CLASS_COUNT];
+    struct class_fields of_class[CLASS_COUNT];
 };
 
 // Applies the values of -F, in order.

@@ -185,5 +185,6 @@ void script_append_sample(const struct script_line *line, struct text *text)
     }
     if (UNLIKELY(has_extras))
         script_append_after_code(line, &extras, text);
-    text_add_char(text, '\n');
+    else
+        text_add_char(text, '\n');
 }

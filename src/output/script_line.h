@@ -5,6 +5,7 @@
 #include "resolve/name_cache.h"
 
 struct cgroups;
+struct script_code;
 struct tracepoints;
 
 enum script_times {
@@ -23,6 +24,7 @@ struct script_style {
     size_t event_name_width;
     struct tracepoints *tracepoints;
     struct cgroups *cgroups;
+    struct script_code *code; // null unless a field needs it; lines must then be made in order
 };
 
 // What a line needs to know of those before it, so such lines must be made in order.
@@ -48,6 +50,7 @@ struct script_line {
     u32 record_type;
     u16 vcpu;
     bool has_chain;
+    const struct frame *ip;   // null unless a field or a filter needs it
     struct named_frames code; // the call chain, or else the ip
     struct named_frames data; // the sampled address, if it is worth naming
     // Both ends of each branch, if more than their addresses is shown. A frame's `address` is then

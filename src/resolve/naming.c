@@ -166,10 +166,19 @@ bool queries_find_sources(struct image *image, const struct frame_query *queries
 void append_symbol_name(struct name_reader *reader, const struct binary *binary, u32 symbol,
                         u32 name_hint, struct text *text)
 {
-    if (binary->identity.kind == BINARY_KERNEL_SYMBOL)
+    if (binary->identity.kind == BINARY_KERNEL_SYMBOL) {
         text_add(text, binary->shown_path);
-    else
-        name_reader_append_hinted(reader, binary->image->symbols, symbol, name_hint, text);
+        return;
+    }
+    size_t start = text->length;
+    name_reader_append_hinted(reader, binary->image->symbols, symbol, name_hint, text);
+    if (LIKELY(!binary->set->demangles_kernel) || !binary_is_kernel_code(binary))
+        return;
+    SCOPED_TEXT demangled = text_empty(text->context);
+    if (demangle(name_reader_last_raw(reader), NAME_DEMANGLED, &demangled)) {
+        text->length = start;
+        text_add_printable(text, demangled.bytes, demangled.length);
+    }
 }
 
 void append_function_name(const struct source_frame *frame, const struct naming_options *options,

@@ -171,7 +171,7 @@ void show_header(struct study *study)
 {
     struct listing listing = {study->screen, "header", study->recording->name};
     SCOPED_TEXT header = text_empty(study->context);
-    header_append(study->recording, &header);
+    header_append(study->recording, false, &header);
     const char *line = text_string(&header);
     bool is_fine = listing_start(&listing);
     for (size_t length; is_fine && *line; line += length + (line[length] == '\n')) {

@@ -104,3 +104,23 @@ bool disassemble(struct disassembler *disassembler, const struct code *code,
     text_free(&second.text);
     return chosen && !context_failed(context);
 }
+
+// The bytes after the instruction may not be code, so it is decoded again without them.
+bool disassemble_first(struct disassembler *disassembler, const struct code *code,
+                       instruction_visitor *visit, void *argument)
+{
+    struct listing listing = {.text = text_empty(disassembler->context)};
+    struct code first = *code;
+    bool is_known = try_capstone(disassembler, code, &listing) && listing.instructions.count;
+    if (is_known && listing.instructions.count > 1) {
+        first.size = listing.instructions.items[1].offset;
+        listing_clear(&listing);
+        is_known = try_capstone(disassembler, &first, &listing);
+    }
+    is_known = is_known && !listing.is_doubtful;
+    if (is_known)
+        visit_listing(&listing, &first, visit, argument);
+    vec_free(disassembler->context, &listing.instructions);
+    text_free(&listing.text);
+    return is_known && !context_failed(disassembler->context);
+}
