@@ -231,6 +231,10 @@ static bool add_chain(struct walker *walker, const struct sample *sample,
         return add_unwound(walker, sample, &extras, frames);
     if (state.first_user == SIZE_MAX)
         return true;
+    // The processor stops recording at the sampled instruction, but the chain starts after the
+    // skid.
+    if (has_call_stack && cursor_left(&extras.branches) && sample_mode(sample) == MODE_USER)
+        frames->items[state.first_user] = first_user_frame(walker, sample->ip);
     if (has_call_stack && cursor_left(&extras.branches))
         return add_branch_stack(walker, extras.branches,
                                 attr_has(attr, ATTR_DEFER_CALLCHAIN) ? (struct cursor){0}
