@@ -18,6 +18,7 @@ JOBS = {
     "flat-report": ("flat", "report --stdio"),
     "flat-script": ("flat", "script"),
     "stacks-report": ("stacks", "report --stdio --no-inline"),
+    "stacks-hierarchy": ("stacks", "report --stdio --hierarchy --no-children -g none"),
     "stacks-script": ("stacks", "script --no-inline"),
     "stacks-export": ("stacks", "export --format folded --no-inline"),
     "distinct-report": ("distinct", "report --stdio --no-inline"),

@@ -99,4 +99,4 @@ def test_limits_and_jobs_do_not_show(perflite, tmp_path):
 
 @pytest.mark.parametrize("option", ["-b", "--branch-history"])
 def test_any_allocation_may_fail(perflite, branches, tmp_path, option):
-    sweep_allocations(perflite, tmp_path, ["report", option], stride=5)
+    sweep_allocations(perflite, tmp_path, ["report", "-i", branches, option], stride=5)

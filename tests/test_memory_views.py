@@ -110,4 +110,5 @@ def test_limits_and_jobs_do_not_show(perflite, tmp_path):
 
 
 def test_any_allocation_may_fail(perflite, accesses, tmp_path):
-    sweep_allocations(perflite, tmp_path, ["mem", "report", "-s", "+dcacheline,weight1"], stride=5)
+    sweep_allocations(perflite, tmp_path, ["mem", "report", "-i", accesses, "-s", "+dcacheline"],
+                      stride=5)

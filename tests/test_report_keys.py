@@ -2,12 +2,13 @@
 
 import pytest
 
-from builder import Event, Feature, Fields, Recording, Record, Sample
+from builder import Event, Feature, Fields, Recording, Sample
 from harness import squeezed
 from programs import LEAF, NAMELESS, app_elf, profile, running
 from test_tracepoints import format_text, raw, traced
 from toolchain import need, run_tool
 
+CGROUP_RECORD = 19
 STATEMENT = '"count=%x name=%s", REC->count, __get_str(name)'
 
 
@@ -48,7 +49,7 @@ def test_unresolved_samples_can_be_hidden(perflite, tmp_path):
 
 def test_cgroups_and_names_without_digits(perflite):
     recording = Recording(Event(also=Sample.CGROUP))
-    recording.kernel_record(Record.CGROUP, Fields().u64(7).text("/jobs/a"))
+    recording.kernel_record(CGROUP_RECORD, Fields().u64(7).text("/jobs/a"))
     for pid, cgroup in (1, 7), (22, 7), (333, 8):
         recording.comm(pid, f"pool-{pid}x")
         recording.sample(0x1000, pid, cgroup=cgroup)

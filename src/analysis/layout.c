@@ -86,16 +86,17 @@ static const struct column *find_view_column(struct planner *planner, const char
                                              size_t length, bool is_prefix, const char *option)
 {
     bool has_branches = planner->options->view == VIEW_BRANCHES;
+    const struct column *own = has_branches ? branch_columns : memory_columns;
+    const struct column *other = has_branches ? memory_columns : branch_columns;
     const struct column *column = column_among(sample_columns, name, length, is_prefix);
-    if (!column)
-        column =
-            column_among(has_branches ? branch_columns : memory_columns, name, length, is_prefix);
-    if (!column && is_prefix &&
-        column_among(has_branches ? memory_columns : branch_columns, name, length, true))
+    column = column ? column : column_among(own, name, length, is_prefix);
+    if (is_prefix && column_among(other, name, length, !column)) {
         context_fail(
             planner->context, FAILURE_USAGE, "%s: the key '%.*s' %s", option, (int)length, name,
             has_branches ? "is not for branches; add --no-branch-stack"
                          : "is for the branches of a recording made with `perf record -b`");
+        return NULL;
+    }
     return column;
 }
 

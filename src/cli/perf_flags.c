@@ -174,6 +174,7 @@ const struct perf_flag perf_report_flags[] = {
     {"full-source-path"},
     {"group"},
     {"group-sort-idx"},
+    {"gtk"},
     {"header"},
     {"header-only"},
     {"hide-unresolved", 'U'},
