@@ -208,7 +208,8 @@ def test_text_pokes(script):
     recording.kernel_record(TEXT_POKE, Fields().u64(SYS_READ).u16(3, 17).raw(bytes(range(20))),
                             Mode.KERNEL)
     assert script(recording, "-F comm --show-text-poke-events") == [
-        "         swapper PERF_RECORD_TEXT_POKE ffffffff81001010 sys_read+0x10 old len 3 new len 17",
+        "         swapper PERF_RECORD_TEXT_POKE ffffffff81001010 sys_read+0x10 "
+        "old len 3 new len 17",
         "            Old bytes: 00 01 02",
         "            New bytes: 03 04 05 06 07 08 09 0a 0b 0c 0d 0e 0f 10 11 12",
         "            New bytes: 13"]
@@ -453,7 +454,30 @@ def test_instruction_and_source(script, loop):
 @pytest.mark.unlike_perf
 def test_disassembly(perflite, loop, tmp_path):
     loop.sample(START + 2)
-    loop.sample(START + 6)
+    loop.sample(START + 6, branches=[Branch(START + 6, START + 2)] * 2)
+    assert perflite.lines(loop, "-F", "brstackdisasm")[-2:] == [
+        "0000000000401002 add $0x1,%rax", "0000000000401006 jne 0x401002 # PRED"]
     assert perflite.lines(loop, "-F", "disasm") == ["add $0x1,%rax", "jne 0x401002"]
-    sweep_allocations(perflite, tmp_path, ["script", "-i", "test.data", "-F", "disasm,srccode"],
-                      stride=3)
+    sweep_allocations(perflite, tmp_path, ["script", "-i", "test.data", "-F",
+                                           "disasm,srccode,brstackinsn"], stride=3)
+
+
+def test_instructions_between_branches(script, loop):
+    loop.sample(START + 8, branches=[Branch(START + 6, START + 2, True, 4),
+                                     Branch(START + 6, START + 2, cycles=3)])
+    jump = "\t0000000000401006\tinsn: 75 fa                   \t# "
+    add = "\t0000000000401002\tinsn: 48 83 c0 01 "
+    assert script(loop, "-F ip,brstackinsn") == [
+        "           401008", "\t_start+6:", jump + "PRED 3 cycles [3]", add,
+        jump + "MISPRED 4 cycles [7] 0.50 IPC", add, "\t0000000000401006\tinsn: 75 fa ",
+        "\t0000000000401008\tinsn: c3 ", ""]
+
+
+def test_most_blocks(script, loop):
+    loop.sample(START + 6, branches=[Branch(START + 6, START + 2)] * 9)
+    assert sum("PRED" in line for line in script(loop, "-F ip,brstackinsn --max-blocks 2")) == 3
+
+
+def test_branch_from_inside_an_instruction(script, loop):
+    loop.sample(START + 4, branches=[Branch(START + 4, START), Branch(START + 6, START + 2)])
+    assert "\tmismatch of LBR data and executable" in script(loop, "-F ip,brstackinsn")

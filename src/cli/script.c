@@ -19,11 +19,10 @@ static const struct option_row rows[] = {
     {"fields", 'F', "LIST",
      "The fields to show; +FIELD and -FIELD change the default, and a prefix hw:, sw:, trace:, "
      "break: or raw: picks the events. Fields: machine_pid, vcpu, comm, pid, tid, cpu, misc, tod, "
-     "time, period, "
-     "event, flags, trace, ip, sym, symoff, dso, dsoff, srcline, addr, data_src, weight, ins_lat, "
-     "retire_lat, cgroup, iregs, uregs, brstack, brstacksym, brstackoff, bpf-output, insnlen, "
-     "insn, disasm, srccode, phys_addr, "
-     "data_page_size, code_page_size",
+     "time, period, event, flags, trace, addr, data_src, weight, ins_lat, retire_lat, cgroup, ip, "
+     "sym, symoff, dso, dsoff, srcline, iregs, uregs, brstack, brstacksym, brstackoff, "
+     "bpf-output, insnlen, insn, disasm, brstackinsn, brstackinsnlen, brstackdisasm, phys_addr, "
+     "data_page_size, code_page_size, srccode",
      OPTION_LIST(struct settings, fields)},
     {"hide-call-graph", 'G', NULL, "Show each sample's ip instead of its call chain",
      BOOLEAN(script.hides_chains)},
@@ -36,6 +35,8 @@ static const struct option_row rows[] = {
      BOOLEAN(script.is_narrow)},
     {"stop-bt", 0, "LIST", "End call chains at these symbols",
      OPTION_STRING(struct settings, script.last_callers)},
+    {"max-blocks", 0, "N", "With brstackinsn, show only the last N runs of instructions",
+     OPTION_UNSIGNED(struct settings, script.most_blocks)},
     {"merge-callchains", 0, NULL, "Join deferred call chains to their samples; always in effect",
      OPTION_CALLBACK(struct settings, merges_chains, option_turn_on)},
     {"show-kernel-path", 0, NULL, "Show kernel modules by their paths",

@@ -18,6 +18,7 @@ sources += files(
   'report.c',
   'report_plan.c',
   'script.c',
+  'script_blocks.c',
   'script_code.c',
   'script_dumps.c',
   'script_extras.c',

@@ -94,7 +94,7 @@ static struct frame branch_frame(struct walker *walker, u64 address, bool shows_
 static bool gather_branches(struct walker *walker, field_set fields, struct cursor branches,
                             frame_vec *frames)
 {
-    if (fields & FIELD(BRSTACK) && !(fields & (FIELD(DSO) | FIELD(DSOFF))))
+    if (fields & FIELD(BRSTACK) && !(fields & (FIELD(DSO) | FIELD(DSOFF) | FIELDS_OF_BLOCKS)))
         return true;
     if (!vec_reserve(walker->context, frames, cursor_left(&branches) / BRANCH_ENTRY_SIZE * 2))
         return false;
@@ -154,7 +154,7 @@ static ALWAYS_INLINE bool gather_sample(const struct script *script, struct scri
         !walker_add_chain(walker, &sample, batch_deferred_chain(&worker->batch, item), frames))
         return false;
     shown.chain_count = (u32)(frames->count - before);
-    if (UNLIKELY(fields & FIELDS_OF_BRANCHES) &&
+    if (UNLIKELY(fields & (FIELDS_OF_BRANCHES | FIELDS_OF_BLOCKS)) &&
         !gather_branches(walker, fields, extras.branches, frames))
         return false;
     shown.branch_end_count = (u16)(frames->count - before - shown.chain_count);
@@ -400,6 +400,7 @@ static bool prepare_style(struct script *script, struct recording *recording, fi
         .shows_chain_offsets = options->shows_chain_offsets,
         .is_narrow = options->is_narrow,
         .times = options->times,
+        .most_blocks = options->most_blocks,
         .machine = pipeline_machine_of(recording),
         .tracepoints =
             tracepoints_create(recording, &(struct kernel_namer){name_kernel_address, script}),
@@ -434,8 +435,8 @@ static bool prepare(struct script *script, struct recording *recording,
     if (!prepare_style(script, recording, all))
         return false;
     if (all & FIELDS_OF_CODE)
-        script->style.code =
-            script_code_create(context, script->machine->locator, analysis->search.symfs);
+        script->style.code = script_code_create(context, script->machine->locator,
+                                                &analysis->naming, analysis->search.symfs);
     if (options->splits_by_event)
         script->dumps = script_dumps_create(recording);
     enum debug_wanted wanted =

@@ -13,6 +13,7 @@ struct script_options {
     enum script_times times;
     const char *last_callers; // a list of the symbols at which call chains end; may be null
     unsigned address_range;   // of the addresses among the filter's symbols; 0 means 1
+    unsigned most_blocks;     // of instructions between branches; 0 for all
     bool splits_by_event;     // into files beside the recording, which the output then lists
     u64 shown_records;        // see sequencer_options
     bool shows_rounds;

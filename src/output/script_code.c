@@ -4,92 +4,83 @@
 #include "analysis/annotation/source_files.h"
 #include "base/context.h"
 #include "base/hash.h"
-#include "object/disassembly.h"
-#include "resolve/naming.h"
 
 #include <elf.h>
 #include <inttypes.h>
 
-#define LONGEST_INSTRUCTION 15
-#define RECENT_IPS 256
+#define BYTES_PER_IP KIB // with its texts
 #define RECENT_THREADS 1024
 // Source files are closed this often, so that few stay open or indexed.
 #define LOOKUPS_BETWEEN_CLOSINGS 64
 
-// What was found at an ip that is likely to be hit again.
-struct known_ip {
-    u32 binary; // its serial
-    u64 offset, address;
-    bool has_sought_instruction, has_sought_source;
-    u8 size, bytes[LONGEST_INSTRUCTION];
-    bool has_target;
-    u64 target;
-    struct text instruction, source;
-    u64 line_hash;
-};
-
 struct script_code {
     struct context *context;
     struct locator *locator;
+    const struct naming_options *naming;
+    struct name_reader *reader;
     struct disassembler *disassembler;
     struct annotation_options source_options;
     struct source_files source_files;
     unsigned source_lookups;
-    struct known_ip recent[RECENT_IPS], *in_hand;
     u64 last_lines[RECENT_THREADS]; // by tid; a thread that loses its slot repeats a line
+    struct known_ip *in_hand;
+    size_t recent_count;
+    struct known_ip recent[];
 };
 
 struct script_code *script_code_create(struct context *context, struct locator *locator,
-                                       const char *symfs)
+                                       const struct naming_options *naming, const char *symfs)
 {
-    struct script_code *code = mem_alloc(context, sizeof *code);
+    size_t count = 1 + context_share(context, 5, 16 * MIB) / BYTES_PER_IP;
+    struct script_code *code = mem_alloc(context, sizeof *code + count * sizeof *code->recent);
     if (!code)
         return NULL;
     code->context = context;
     code->locator = locator;
+    code->naming = naming;
+    code->recent_count = count;
     code->source_options.symfs = symfs;
     code->source_files = (struct source_files){context, &code->source_options};
-    for (size_t i = 0; i < RECENT_IPS; i++)
-        code->recent[i].instruction = code->recent[i].source = text_empty(context);
-    if ((code->disassembler = disassembler_create(context, &(struct disassembler_options){0})))
+    code->reader = name_reader_create(context, naming->style);
+    code->disassembler = disassembler_create(context, &(struct disassembler_options){0});
+    if (code->reader && code->disassembler)
         return code;
     script_code_destroy(code);
     return NULL;
+}
+
+static void forget(struct known_ip *known)
+{
+    if (!known->sought)
+        return;
+    text_free(&known->instruction);
+    text_free(&known->symbol);
+    text_free(&known->line);
+    text_free(&known->source);
 }
 
 void script_code_destroy(struct script_code *code)
 {
     if (!code)
         return;
-    for (size_t i = 0; i < RECENT_IPS; i++) {
-        text_free(&code->recent[i].instruction);
-        text_free(&code->recent[i].source);
-    }
+    for (size_t i = 0; i < code->recent_count; i++)
+        forget(&code->recent[i]);
     source_files_free(&code->source_files);
+    name_reader_destroy(code->reader);
     disassembler_destroy(code->disassembler);
     mem_free(code->context, code);
-}
-
-static struct known_ip *recall(struct script_code *code, const struct frame *ip)
-{
-    u32 binary = ip->binary ? ip->binary->serial : 0;
-    struct known_ip *known = code->in_hand =
-        &code->recent[hash_pair(ip->offset, binary) % RECENT_IPS];
-    if (known->binary != binary || known->offset != ip->offset || known->address != ip->address) {
-        *known = (struct known_ip){binary, ip->offset, ip->address,
-                                   .instruction = known->instruction, .source = known->source};
-        known->instruction.length = known->source.length = 0;
-    }
-    return known;
 }
 
 static void keep_instruction(void *argument, const struct instruction *instruction)
 {
     struct known_ip *known = argument;
     known->size = (u8)instruction->size;
-    known->has_target = instruction->reference == REFERENCE_TARGET;
-    known->target = instruction->referred;
+    known->always_branches = instruction->flow == FLOW_CALL || instruction->flow == FLOW_RETURN ||
+                             starts_with(instruction->text, "jmp");
     text_add(&known->instruction, instruction->text);
+    if (instruction->reference == REFERENCE_TARGET)
+        text_format(&known->instruction, "%s0x%" PRIx64,
+                    ends_with(instruction->text, " ") ? "" : " ", instruction->referred);
 }
 
 // The recording does not say whether Arm code is Thumb, and a module's file is not yet linked.
@@ -120,25 +111,6 @@ static void find_instruction(struct script_code *code, const struct frame *ip,
             ip->binary->shown_path);
 }
 
-void script_code_append_instruction(struct script_code *code, field_set fields,
-                                    const struct frame *ip, struct text *text)
-{
-    struct known_ip *known = recall(code, ip);
-    if (!known->has_sought_instruction)
-        find_instruction(code, ip, known);
-    known->has_sought_instruction = true;
-    if (fields & FIELD(INSNLEN))
-        text_format(text, " ilen: %u", known->size);
-    for (u8 i = 0; fields & FIELD(INSN) && i < known->size; i++)
-        text_format(text, "%s %02x", i ? "" : " insn:", known->bytes[i]);
-    if (!(fields & FIELD(DISASM)) || !known->size)
-        return;
-    text_format(text, "\t\t%s", text_string(&known->instruction));
-    if (known->has_target)
-        text_format(text, "%s0x%" PRIx64,
-                    ends_with(text_string(&known->instruction), " ") ? "" : " ", known->target);
-}
-
 static void keep_source(void *argument, size_t index, const struct source_frame *frames,
                         size_t count)
 {
@@ -146,6 +118,7 @@ static void keep_source(void *argument, size_t index, const struct source_frame 
     (void)count;
     struct script_code *code = argument;
     struct known_ip *known = code->in_hand;
+    append_source_line(frames, code->naming, &known->line);
     u32 file = frames->path ? source_files_find(&code->source_files, frames->path) : NO_ID;
     if (file == NO_ID)
         return;
@@ -166,13 +139,57 @@ static void find_source(struct script_code *code, const struct frame *ip)
         source_files_close(&code->source_files);
 }
 
+static void find_symbol(struct script_code *code, const struct frame *ip, struct known_ip *known)
+{
+    struct image *image = ip->binary ? locator_image(code->locator, ip->binary) : NULL;
+    struct frame_query query = frame_query_for(ip, 0);
+    if (!image || !queries_find_symbols(image, &query, 1, LOOKUP_REPEATED) ||
+        query.symbol == NO_SYMBOL)
+        return;
+    append_symbol_name(code->reader, ip->binary, query.symbol, query.name_hint, &known->symbol);
+    known->symbol_offset = query.symbol_offset;
+}
+
+const struct known_ip *script_code_find(struct script_code *code, const struct frame *ip,
+                                        unsigned wanted)
+{
+    u32 binary = ip->binary ? ip->binary->serial : 0;
+    struct known_ip *known = code->in_hand =
+        &code->recent[hash_pair(ip->address, binary) % code->recent_count];
+    if (!known->sought || known->binary != binary || known->offset != ip->offset ||
+        known->address != ip->address) {
+        forget(known);
+        *known = (struct known_ip){binary, ip->offset, ip->address};
+        known->instruction = known->symbol = known->line = known->source =
+            text_empty(code->context);
+    }
+    wanted &= ~known->sought;
+    known->sought |= wanted;
+    if (wanted & IP_INSTRUCTION)
+        find_instruction(code, ip, known);
+    if (wanted & IP_SOURCE)
+        find_source(code, ip);
+    if (wanted & IP_SYMBOL)
+        find_symbol(code, ip, known);
+    return known;
+}
+
+void script_code_append_instruction(struct script_code *code, field_set fields,
+                                    const struct frame *ip, struct text *text)
+{
+    const struct known_ip *known = script_code_find(code, ip, IP_INSTRUCTION);
+    if (fields & FIELD(INSNLEN))
+        text_format(text, " ilen: %u", known->size);
+    for (u8 i = 0; fields & FIELD(INSN) && i < known->size; i++)
+        text_format(text, "%s %02x", i ? "" : " insn:", known->bytes[i]);
+    if (fields & FIELD(DISASM) && known->size)
+        text_format(text, "\t\t%.*s", (int)known->instruction.length, known->instruction.bytes);
+}
+
 void script_code_append_source(struct script_code *code, s32 tid, const struct frame *ip,
                                struct text *text)
 {
-    struct known_ip *known = recall(code, ip);
-    if (!known->has_sought_source)
-        find_source(code, ip);
-    known->has_sought_source = true;
+    const struct known_ip *known = script_code_find(code, ip, IP_SOURCE);
     u64 *last = &code->last_lines[(u32)tid % RECENT_THREADS], line = known->line_hash + (u32)tid;
     if (!known->source.length || *last == line)
         return;

@@ -2,6 +2,7 @@
 
 #include "machine/cgroups.h"
 #include "output/register_names.h"
+#include "output/script_blocks.h"
 #include "output/script_code.h"
 #include "output/script_frame.h"
 #include "perfdata/data_source.h"
@@ -9,6 +10,7 @@
 
 // Only samples that are decoded from a hardware trace have anything to put there.
 #define FLAGS_WIDTH 24
+#define EXTENDED_KIND 15
 #define BPF_BYTES_PER_LINE 8
 
 static void append_data_address(const struct script_line *line, struct text *text)
@@ -77,11 +79,24 @@ static unsigned branch_flag(u64 flags, bool is_big_endian, unsigned first, unsig
     return (unsigned)(flags >> (is_big_endian ? 64 - first - width : first)) & ((1U << width) - 1);
 }
 
-static void append_branch_flags(u64 flags, bool big, struct text *text)
+struct branch_flags script_read_branch_flags(struct cursor *entry)
 {
-    enum {
-        EXTENDED_KIND = 15
+    bool big = entry->swap != HOST_IS_BIG_ENDIAN;
+    u64 word = cursor_u64(entry);
+    unsigned kind = branch_flag(word, big, 20, 4);
+    return (struct branch_flags){
+        .is_mispredicted = branch_flag(word, big, 0, 1),
+        .is_predicted = branch_flag(word, big, 1, 1),
+        .is_in_transaction = branch_flag(word, big, 2, 1),
+        .is_abort = branch_flag(word, big, 3, 1),
+        .cycles = branch_flag(word, big, 4, 16),
+        .kind = kind + (kind == EXTENDED_KIND ? branch_flag(word, big, 26, 4) : 0),
+        .speculation = branch_flag(word, big, 24, 2),
     };
+}
+
+static void append_branch_flags(struct branch_flags flags, struct text *text)
+{
     static const char kinds[EXTENDED_KIND + 16][12] = {
         "",       "COND",    "UNCOND", "IND",        "CALL",       "IND_CALL",
         "RET",    "SYSCALL", "SYSRET", "COND_CALL",  "COND_RET",   "ERET",
@@ -93,17 +108,15 @@ static void append_branch_flags(u64 flags, bool big, struct text *text)
     if (!start)
         return;
     char *at = PUT_LITERAL(start, "/-/-/-/");
-    if (branch_flag(flags, big, 0, 2))
-        start[1] = branch_flag(flags, big, 1, 1) ? 'P' : 'M';
-    if (branch_flag(flags, big, 2, 1))
+    if (flags.is_predicted || flags.is_mispredicted)
+        start[1] = flags.is_predicted ? 'P' : 'M';
+    if (flags.is_in_transaction)
         start[3] = 'X';
-    if (branch_flag(flags, big, 3, 1))
+    if (flags.is_abort)
         start[5] = 'A';
-    at = PUT_LITERAL(put_decimal(at, branch_flag(flags, big, 4, 16), 0, ' '), "/");
-    unsigned kind = branch_flag(flags, big, 20, 4);
-    kind += kind == EXTENDED_KIND ? branch_flag(flags, big, 26, 4) : 0;
-    at = PUT_LITERAL(stpcpy(at, kinds[kind]), "/");
-    text_commit(text, PUT_LITERAL(stpcpy(at, speculations[branch_flag(flags, big, 24, 2)]), " "));
+    at = PUT_LITERAL(put_decimal(at, flags.cycles, 0, ' '), "/");
+    at = PUT_LITERAL(stpcpy(at, kinds[flags.kind]), "/");
+    text_commit(text, PUT_LITERAL(stpcpy(at, speculations[flags.speculation]), " "));
 }
 
 // Even ends are where a branch came from, and odd ones where it went.
@@ -136,7 +149,7 @@ static void append_branches(const struct script_line *line, struct cursor branch
     for (size_t end = 0; cursor_left(&branches); end += 2) {
         append_branch_end(line, end, cursor_u64(&branches), text);
         append_branch_end(line, end + 1, cursor_u64(&branches), text);
-        append_branch_flags(cursor_u64(&branches), branches.swap != HOST_IS_BIG_ENDIAN, text);
+        append_branch_flags(script_read_branch_flags(&branches), text);
     }
 }
 
@@ -202,6 +215,8 @@ void script_append_after_code(const struct script_line *line, const struct sampl
         append_bpf_output(extras->raw, text);
     if (fields & FIELDS_OF_INSTRUCTION)
         script_code_append_instruction(line->style->code, fields, line->ip, text);
+    if (fields & FIELDS_OF_BLOCKS)
+        script_append_blocks(line, extras->branches, text);
     if (fields & FIELD(PHYS_ADDR))
         text_format(text, "%16" PRIx64, extras->physical_address);
     if (fields & FIELD(DATA_PAGE_SIZE))

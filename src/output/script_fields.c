@@ -43,14 +43,15 @@ static const struct {
     [FIELD_INSN] = {"insn", SAMPLE_IP},
     [FIELD_DISASM] = {"disasm", SAMPLE_IP},
     [FIELD_SRCCODE] = {"srccode", SAMPLE_IP},
+    [FIELD_BRSTACKINSN] = {"brstackinsn", SAMPLE_BRANCH_STACK},
+    [FIELD_BRSTACKINSNLEN] = {"brstackinsnlen", SAMPLE_BRANCH_STACK},
+    [FIELD_BRSTACKDISASM] = {"brstackdisasm", SAMPLE_BRANCH_STACK},
     [FIELD_PHYS_ADDR] = {"phys_addr", SAMPLE_PHYS_ADDR},
     [FIELD_DATA_PAGE_SIZE] = {"data_page_size", SAMPLE_DATA_PAGE_SIZE},
     [FIELD_CODE_PAGE_SIZE] = {"code_page_size", SAMPLE_CODE_PAGE_SIZE},
 };
 
-static const char *const unsupported_fields[] = {"brstackinsn", "brstackinsnlen", "brstackdisasm",
-                                                 "callindent",  "synth",          "metric",
-                                                 "ipc",         "brcntr"};
+static const char *const unsupported_fields[] = {"callindent", "synth", "metric", "ipc", "brcntr"};
 
 static const char *const class_names[] = {"hw", "sw", "trace", "raw", "break"};
 
@@ -206,6 +207,15 @@ bool field_choices_check(const struct field_choices *choices, const struct recor
         field_set wanted = choices->of_class[class_of(*event)].demanded;
         demanded |= wanted;
         available |= wanted & ~unsampled_fields(*event);
+        if (wanted & FIELDS_OF_BLOCKS && event_samples(*event, SAMPLE_BRANCH_STACK) &&
+            !((*event)->attr.branch_sample_type & BRANCH_ANY))
+            return context_fail(recording->context, FAILURE_USAGE,
+                                "%s has only some kinds of branch, so what ran between them is "
+                                "unknown; record with -b",
+                                recording->name);
+        if (wanted & FIELDS_OF_BLOCKS && (wanted & FIELDS_OF_BRANCHES) == FIELD(BRSTACKOFF))
+            return context_fail(recording->context, FAILURE_USAGE,
+                                "-F: brstackoff cannot be shown with the branches' instructions");
         if (wanted & FIELD(SYMOFF) && !(fields_of_event(choices, *event, true) & FIELD(SYM)))
             return context_fail(recording->context, FAILURE_USAGE, "-F: symoff needs sym");
     }

@@ -19,6 +19,7 @@ struct script_style {
     bool shows_chain_offsets; // file offsets rather than addresses in call chains
     bool is_narrow;           // perf's latency format
     enum script_times times;
+    unsigned most_blocks; // 0 for all
     u16 machine;
     u64 wall_clock_lead; // added to a recorded time, it gives the time since 1970
     size_t event_name_width;

@@ -109,6 +109,7 @@ enum read_field {
 };
 
 enum branch_option {
+    BRANCH_ANY = 1 << 3,
     BRANCH_CALL_STACK = 1 << 11,
     BRANCH_HW_INDEX = 1 << 17,
     BRANCH_COUNTERS = 1 << 19,
