@@ -6,12 +6,14 @@ LIBDIR ?= lib
 MESON_OPTIONS ?=
 TEST_OPTIONS ?=
 BENCH_OPTIONS ?=
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?=
 # Debian's own, which sees the python3-* packages.
 PYTHON ?= /usr/bin/python3
 
 CONFIGURE = meson setup $(if $(wildcard $(BUILD)/build.ninja),--reconfigure) $(BUILD) $(MESON_OPTIONS)
 
-.PHONY: all run test test-all bench lint format example-recording clean
+.PHONY: all run test test-all bench fuzz lint format example-recording clean
 .PHONY: installable install uninstall deb dist baseline
 .NOTPARALLEL:
 
@@ -38,6 +40,13 @@ test-all: packages-test packages-test-all packages-deb packages-cross
 
 bench: packages-build packages-run packages-bench all
 	@$(PYTHON) -m bench.compare --build $(BUILD) $(BENCH_OPTIONS)
+
+fuzz: packages-build packages-test packages-fuzz
+	@test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dtests=enabled \
+		-Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false \
+		-Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' >/dev/null
+	@ninja -C build-fuzz tests/fuzz/fuzzer
+	@PYTHONPATH=tests $(PYTHON) -m fuzz build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint: packages-build packages-test packages-lint
 	@$(CONFIGURE) -Dtests=enabled >/dev/null || $(CONFIGURE) -Dtests=enabled
@@ -78,7 +87,7 @@ example-recording: packages-build packages-run packages-test
 	PYTHONPATH=tests $(PYTHON) examples/make_recording.py
 
 clean:
-	rm -rf $(BUILD) build-plain build-asan build-tsan .mypy_cache .pytest_cache
+	rm -rf $(BUILD) build-plain build-asan build-tsan build-fuzz .mypy_cache .pytest_cache
 
 packages-%:
 	@scripts/install-packages $*

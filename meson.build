@@ -50,6 +50,7 @@ subdir('bench')
 
 if get_option('tests').allowed()
   subdir('tests/unit')
+  subdir('tests/fuzz')
   executable('debug_info_probe', 'tests/probes/debug_info_probe.c', dependencies: core)
   executable('allocation_sweep', 'tests/probes/allocation_sweep.c', dependencies: cli)
   executable('library_probe', 'tests/probes/library_probe.c', link_with: interface_library,

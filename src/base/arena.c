@@ -1,5 +1,20 @@
 #include "base/arena.h"
 
+// AddressSanitizer is told which bytes of a chunk are handed out, and gets a gap after each piece.
+#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
+#if __has_feature(address_sanitizer)
+#define WITH_CLANG_ASAN
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(WITH_CLANG_ASAN)
+#include <sanitizer/asan_interface.h>
+#define GAP 8
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#define GAP 0
+#endif
+
 // Chunks grow with the arena, from one that suits a few names to one that suits a large table.
 #define SMALLEST_CHUNK (1 * KIB)
 #define LARGEST_CHUNK (64 * KIB)
@@ -12,10 +27,10 @@ struct arena_chunk {
 
 void *arena_alloc(struct context *context, struct arena *arena, size_t size)
 {
-    size = round_up(add_saturating(size, 8) - 8, 8);
-    if (UNLIKELY(size > arena->left || !arena->next)) {
+    size_t room = round_up(add_saturating(size, 8 + GAP) - 8, 8);
+    if (UNLIKELY(room > arena->left || !arena->next)) {
         size_t usual = CLAMP(round_up(arena->size, KIB), SMALLEST_CHUNK, LARGEST_CHUNK);
-        size_t needed = add_saturating(size, sizeof(struct arena_chunk));
+        size_t needed = add_saturating(room, sizeof(struct arena_chunk));
         size_t chunk_size = MAX(usual - ALLOCATOR_HEADER, needed);
         struct arena_chunk *chunk = mem_resize(context, arena->kind, NULL, chunk_size);
         if (!chunk)
@@ -25,10 +40,12 @@ void *arena_alloc(struct context *context, struct arena *arena, size_t size)
         arena->next = (char *)chunk->bytes;
         arena->left = chunk_size - sizeof *chunk;
         arena->size += chunk_size;
+        ASAN_POISON_MEMORY_REGION(arena->next, arena->left);
     }
     void *memory = arena->next;
-    arena->next += size;
-    arena->left -= size;
+    arena->next += room;
+    arena->left -= room;
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
     return memory;
 }
 

@@ -1,7 +1,12 @@
-// The hash tables and the sort.
+// The hash tables, the arena and the sort.
+#include "base/arena.h"
 #include "base/pointer_set.h"
 #include "base/sort.h"
 #include "support.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #define KEYS 300
 
@@ -141,6 +146,21 @@ static void worst_input_is_not_quadratic(void **state)
     assert_in_range(adversary.comparisons, 24 * MOST_ITEMS, 60 * MOST_ITEMS);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+static void sanitizer_sees_the_end_of_every_allocation(void **state)
+{
+    struct arena arena = {0};
+    for (size_t size = 1; size < MIB; size += size / 2 + 1) {
+        char *block = mem_alloc(*state, size), *piece = arena_alloc(*state, &arena, size);
+        assert_non_null(arena_alloc(*state, &arena, 8));
+        assert_ptr_equal(__asan_region_is_poisoned(block, size + 1), block + size);
+        assert_ptr_equal(__asan_region_is_poisoned(piece, size + 1), piece + size);
+        mem_free(*state, block);
+    }
+    arena_free(*state, &arena);
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -148,6 +168,9 @@ int main(void)
         TEST_WITH_CONTEXT(pointer_set_follows_additions_and_removals),
         cmocka_unit_test(sort_agrees_with_qsort),
         cmocka_unit_test(worst_input_is_not_quadratic),
+#ifdef __SANITIZE_ADDRESS__
+        TEST_WITH_CONTEXT(sanitizer_sees_the_end_of_every_allocation),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,12 @@
+fuzz_sources = files('fuzz.c', 'objects.c', 'recordings.c')
+executable('fuzz_replay', 'replay.c', fuzz_sources, dependencies: cli)
+
+# Only the build that `make fuzz` configures can link this.
+executable(
+  'fuzzer',
+  'libfuzzer.c',
+  fuzz_sources,
+  dependencies: cli,
+  link_args: '-fsanitize=fuzzer',
+  build_by_default: false,
+)

@@ -1,0 +1,99 @@
+// The targets for src/perfdata, and for what the commands make of a recording.
+#include "fuzz.h"
+
+#include "perfdata/tracepoint.h"
+
+// Keeps the search for files within the furnished folder.
+#define FILES " --symfs root --kallsyms root/kallsyms"
+
+const struct fuzz_target recording_target = {
+    "recording",
+    .commands =
+        (const char *const[]){
+            "report --stdio" FILES,
+            "report --stdio --no-children -g caller,0,callee --inline -n --group" FILES,
+            "report --stdio -H -s comm,pid,cpu,dso,sym,srcline,time --stitch-lbr" FILES,
+            "report --stats",
+            "script" FILES,
+            "script --show-task-events --show-mmap-events --show-lost-events --show-switch-events "
+            "--show-namespace-events --show-cgroup-events --show-bpf-events "
+            "--show-text-poke-events --show-round-events --deltatime" FILES,
+            "script -F +misc,+flags,+symoff,+dsoff,+srcline --reltime --machines all" FILES,
+            "script -F addr,data_src,weight,iregs,uregs,brstack,brstacksym,phys_addr,cgroup" FILES,
+            "inject -b -o copy --symfs root",
+            "inject -B -z -o - --symfs root",
+            "export --format folded" FILES,
+            "export --format pprof -o -" FILES,
+            "c2c report --stdio --show-all -N" FILES,
+            "doctor" FILES,
+            NULL,
+        },
+    .has_offsets = true,
+};
+
+const struct fuzz_target features_target = {
+    "features",
+    .commands =
+        (const char *const[]){
+            "report --header-only",
+            "script --header -F tod,event,trace" FILES,
+            "evlist -v --trace-fields",
+            "evlist -g",
+            "buildid-list",
+            "c2c report --stdio -NN" FILES,
+            "inject --trim-attrs -o -",
+            NULL,
+        },
+    .has_offsets = true,
+};
+
+#define RAW_SIZE 64
+
+static void add_sized(struct text *text, const void *bytes, u64 size)
+{
+    text_append(text, &size, sizeof size);
+    text_append(text, bytes, size);
+}
+
+static void compose_tracing_data(struct text *text, const u8 *format, size_t size)
+{
+    static const char magic[] = "\x17\x08\x44tracing0.6";
+    text_append(text, magic, sizeof magic);
+    text_append(text, (u8[]){HOST_IS_BIG_ENDIAN, 8}, 2);
+    text_append(text, &(u32){4096}, sizeof(u32));
+    text_append(text, "header_page", sizeof "header_page");
+    add_sized(text, "", 0);
+    text_append(text, "header_event", sizeof "header_event");
+    add_sized(text, "", 0);
+    text_append(text, (u32[]){0, 1}, 2 * sizeof(u32)); // ftrace's own formats, and systems
+    text_append(text, "test", sizeof "test");
+    text_append(text, &(u32){1}, sizeof(u32));
+    add_sized(text, format, size);
+    text_repeat(text, 0, 16);
+}
+
+// The input is a sample's raw data, and then its format.
+static void print_tracepoint(struct context *context, struct fuzz_input input)
+{
+    if (input.size < RAW_SIZE)
+        return;
+    struct recording *recording = recording_open(context, "tracepoint.data");
+    struct spool *section = spool_create(context, SPOOL_PREFER_MEMORY);
+    SCOPED_TEXT text = text_empty(context);
+    compose_tracing_data(&text, input.bytes + RAW_SIZE, input.size - RAW_SIZE);
+    require(recording && section && spool_append(section, text.bytes, text.length),
+            "the folder is furnished");
+    recording->features[FEATURE_TRACING_DATA] = spool_region(section);
+
+    struct tracepoints *tracepoints = tracepoints_create(recording, NULL);
+    text.length = 0;
+    if (tracepoints)
+        tracepoints_append(tracepoints, recording->events.all.items[0], &(struct sample){0},
+                           cursor_over(input.bytes, RAW_SIZE, false), &text);
+    require_printable(text.bytes, text.length, true);
+    tracepoints_destroy(tracepoints);
+    recording_close(recording);
+    spool_destroy(section);
+}
+
+const struct fuzz_target tracepoint_target = {"tracepoint", .run = print_tracepoint};
