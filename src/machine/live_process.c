@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "machine/inodes.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -10,6 +11,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define QUESTIONS_BEFORE_CENSUS 32
 
 static bool examine(s32 pid, const char *entry, struct stat *status)
 {
@@ -31,6 +34,35 @@ bool live_process_sees_other_files(s32 pid)
     return examine(pid, "exe", &program) &&
            (!program.st_nlink || differs_from_ours(pid, "ns/mnt") ||
             differs_from_ours(pid, "root"));
+}
+
+static void take_census(struct context *context, struct pid_census *census)
+{
+    int descriptor = file_open_descriptor(context, "/proc", O_RDONLY | O_DIRECTORY);
+    ssize_t size = -1;
+    _Alignas(struct dirent64) char entries[4 * KIB];
+    while (descriptor >= 0 && (size = getdents64(descriptor, entries, sizeof entries)) > 0) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            unsigned long pid = strtoul(entry->d_name, NULL, 10);
+            census->bits[pid / 64 % COUNT_OF(census->bits)] |= 1ULL << pid % 64;
+            at += entry->d_reclen;
+        }
+    }
+    if (size < 0)
+        memset(census->bits, 0xff, sizeof census->bits);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+bool pid_census_admits(struct context *context, struct pid_census *census, s32 pid)
+{
+    if (census->questions < QUESTIONS_BEFORE_CENSUS) {
+        if (++census->questions == QUESTIONS_BEFORE_CENSUS)
+            take_census(context, census);
+        return true;
+    }
+    return census->bits[(u32)pid / 64 % COUNT_OF(census->bits)] >> (u32)pid % 64 & 1;
 }
 
 struct live_map {

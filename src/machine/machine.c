@@ -2,7 +2,6 @@
 
 #include "base/context.h"
 #include "machine/inodes.h"
-#include "machine/live_process.h"
 #include "perfdata/features.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
@@ -160,7 +159,10 @@ static void identify_file(struct machine *machine, const struct mmap_record *mma
     if (!locator_is_on_recorded_host(machine->locator))
         return;
     if (machine->probed_pid != mmap->pid)
-        machine->sees_other_files = live_process_sees_other_files(mmap->pid);
+        machine->sees_other_files =
+            (machine->is_stream ||
+             pid_census_admits(machine->context, &machine->census, mmap->pid)) &&
+            live_process_sees_other_files(mmap->pid);
     machine->probed_pid = mmap->pid;
     if (machine->sees_other_files || ends_with(identity->path, DELETED_SUFFIX))
         identity->live_pid = mmap->pid;

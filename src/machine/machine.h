@@ -6,6 +6,7 @@
 #include "machine/cgroups.h"
 #include "machine/guests.h"
 #include "machine/jit.h"
+#include "machine/live_process.h"
 #include "machine/locator.h"
 #include "machine/rivals.h"
 #include "machine/threads.h"
@@ -25,6 +26,7 @@ struct machine {
     struct binary *_Atomic kernel; // null until it is mapped; any thread may read this
     bool is_stream;                // it cannot be read twice, so rivals are noted as they come
     struct rivals rivals;
+    struct pid_census census;
     s32 probed_pid; // of the last file mapped
     bool sees_other_files;
     bool has_guests;  // a guest kernel has been mapped
