@@ -4,7 +4,7 @@
 #include "resolve/pipeline.h"
 
 #define SEEN_COUNT 4096
-#define SEEN_SHIFT 16 // addresses that differ only below this bit share a slot
+#define SEEN_SHIFT 14 // addresses that differ only below this bit share a slot
 #define DEEPEST_STACK 16384
 
 // A map that has been visited, for the address space that has this tag.
@@ -55,12 +55,6 @@ void hit_finder_destroy(struct hit_finder *finder)
     mem_free(finder->context, finder);
 }
 
-static void forget_user_maps(struct hit_finder *finder)
-{
-    finder->oldest_valid_tag = finder->user_tag = ++finder->last_tag;
-    finder->thread = NULL;
-}
-
 void hit_finder_forget(struct hit_finder *finder)
 {
     finder->kernel_tag = ++finder->last_tag;
@@ -76,11 +70,21 @@ static ALWAYS_INLINE bool enter_thread(struct hit_finder *finder, struct stamp s
     thread = finder->thread = thread_set_get(&finder->machine->threads, stamp.pid, stamp.tid);
     if (!thread)
         return false;
-    struct thread *owner = thread->process->leader ? thread->process->leader : thread;
-    if (owner->user_tag < finder->oldest_valid_tag)
-        owner->user_tag = ++finder->last_tag;
-    finder->user_tag = owner->user_tag;
+    struct thread *leader = thread->process->leader;
+    if (leader && leader->user_tag < finder->oldest_valid_tag)
+        leader->user_tag = ++finder->last_tag;
+    finder->user_tag = leader ? leader->user_tag : ++finder->last_tag;
     return true;
+}
+
+// For a record whose body starts with a pid and a tid.
+static void forget_process(struct hit_finder *finder, const struct record *record)
+{
+    struct cursor body = record_body(record);
+    s32 pid = (s32)cursor_u32(&body), tid = (s32)cursor_u32(&body);
+    struct thread *thread = thread_set_get(&finder->machine->threads, pid, tid);
+    if (thread && thread->process->leader)
+        thread->process->leader->user_tag = 0;
 }
 
 static void prepare_walker(struct hit_finder *finder)
@@ -124,22 +128,33 @@ static bool visit_unseen(struct hit_finder *finder, u64 address, bool is_kernel,
     }
     if (!hit.map || (hit.is_before_exec && !hit.map->is_executable))
         return false;
+    u64 end = MAX(MIN(hit.map->end, CHAIN_FIRST_MARKER), hit.map->start); // it covers no marker
     hit.binary = binary_as_of(hit.map->binary, finder->machine->sample_count);
     if (hit.map->may_be_generated && finder->options.follows_jitdumps && !hit.is_before_exec)
         place_in_dump(finder, &hit);
     else if (!hit.is_before_exec)
-        *seen = (struct seen_map){hit.map->start, hit.map->end - hit.map->start,
+        *seen = (struct seen_map){hit.map->start, end - hit.map->start,
                                   is_kernel ? finder->kernel_tag : finder->user_tag};
     finder->options.visit(finder->options.argument, &hit);
     return true;
+}
+
+static ALWAYS_INLINE bool covers(struct seen_map seen, u64 address)
+{
+    return address - seen.start < seen.size;
+}
+
+static ALWAYS_INLINE struct seen_map *slot_of(struct hit_finder *finder, u64 address, u64 tag)
+{
+    return &finder->seen[((address >> SEEN_SHIFT) + 61 * tag) % SEEN_COUNT];
 }
 
 // Returns whether the address is mapped.
 static ALWAYS_INLINE bool touch(struct hit_finder *finder, u64 address, bool is_kernel)
 {
     u64 tag = is_kernel ? finder->kernel_tag : finder->user_tag;
-    struct seen_map *seen = &finder->seen[((address >> SEEN_SHIFT) + 61 * tag) % SEEN_COUNT];
-    return LIKELY(seen->tag == tag && address - seen->start < seen->size) ||
+    struct seen_map *seen = slot_of(finder, address, tag);
+    return LIKELY(seen->tag == tag && covers(*seen, address)) ||
            visit_unseen(finder, address, is_kernel, seen);
 }
 
@@ -149,13 +164,28 @@ static void touch_either(struct hit_finder *finder, u64 address)
         touch(finder, address, true);
 }
 
+// Most addresses are in maps that have been seen, so this loop is the hot one. It stops at any
+// other entry, a marker included.
+static ALWAYS_INLINE void skip_seen(struct hit_finder *finder, struct cursor *chain, u64 tag)
+{
+    const u8 *at = chain->at, *end = chain->end;
+    for (u64 address; at != end; at += sizeof address) {
+        memcpy(&address, at, sizeof address);
+        const struct seen_map *seen = slot_of(finder, address, tag);
+        if (UNLIKELY(seen->tag != tag || !covers(*seen, address)))
+            break;
+    }
+    chain->at = at;
+}
+
 // A return address may lie just past the generated function that made the call.
 static ALWAYS_INLINE void touch_chain(struct hit_finder *finder, struct cursor chain)
 {
     u64 context = CHAIN_USER, step_back = 0;
+    bool may_skip = !chain.swap && !finder->options.follows_jitdumps;
     while (cursor_left(&chain)) {
         u64 entry = cursor_u64(&chain);
-        if (UNLIKELY(entry >= CHAIN_FIRST_MARKER)) {
+        if (entry >= CHAIN_FIRST_MARKER) {
             context = entry;
             step_back = 0;
         } else if (context == CHAIN_USER) {
@@ -164,6 +194,9 @@ static ALWAYS_INLINE void touch_chain(struct hit_finder *finder, struct cursor c
         } else if (context == CHAIN_KERNEL) {
             touch(finder, entry, true);
         }
+        if (may_skip)
+            skip_seen(finder, &chain,
+                      context == CHAIN_KERNEL ? finder->kernel_tag : finder->user_tag);
     }
 }
 
@@ -238,12 +271,22 @@ bool hit_finder_take(struct hit_finder *finder, const struct record *record)
     case RECORD_SWITCH_CPU_WIDE:
     case RECORD_FINISHED_ROUND:
         return true; // frequent, and they change nothing
-    default:
-        if (record_mode(record) == MODE_KERNEL || record->type == RECORD_KSYMBOL)
+    case RECORD_MMAP:
+    case RECORD_MMAP2:
+    case RECORD_COMM:
+        if (record_mode(record) == MODE_KERNEL)
             hit_finder_forget(finder);
-        forget_user_maps(finder);
-        return machine_apply(finder->machine, record);
+        forget_process(finder, record);
+        break;
+    case RECORD_KSYMBOL:
+    case RECORD_BUILD_ID:
+        hit_finder_forget(finder);
+        break;
+    default:
+        break;
     }
+    finder->thread = NULL;
+    return machine_apply(finder->machine, record);
 }
 
 const struct map *map_made_by(struct machine *machine, const struct record *record,
