@@ -92,6 +92,18 @@ def comparable(frame, workload):
     return frame.dso, frame.symbol if is_own else None
 
 
+def test_perf_reads_what_inject_writes(perflite, perf, workload, recording):
+    def essentials(path):
+        return sorted((s.time, s.tid, s.event, s.period, s.dso, s.symbol)
+                      for s in perf.samples(path, *SAME_TEXT, "-G") if s.dso == str(workload))
+
+    expected = essentials(recording)
+    assert len(expected) > 100
+    for options in "-b -z", "-B --trim-attrs":
+        perflite.succeed("inject", recording, *options.split(), "-o", perf.folder / "copy")
+        assert essentials("copy") == expected
+
+
 def test_samples(perflite, perf, workload, recording):
     def essentials(command):
         # Only samples in the workload's own code: perf differs on purpose around exec and exit.

@@ -22,4 +22,5 @@ sources += files(
   'vec.c',
   'window.c',
   'workers.c',
+  'write_behind.c',
 )

@@ -116,6 +116,8 @@ bool machine_map_kernel_code(struct machine *machine, const struct mmap_record *
 
 bool mapping_is_anonymous(const struct mmap_record *mmap, const char *path)
 {
+    if (*path == '/' && path[1] != '/' && path[1] != 'd' && path[1] != 'a' && path[1] != 'S')
+        return mmap->flags & MAPPING_HUGE_PAGES; // most files are known by that much
     return same_text(path, "//anon") || same_text(path, "[heap]") || starts_with(path, "[stack") ||
            starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage") ||
            starts_with(path, "/SYSV") || mmap->flags & MAPPING_HUGE_PAGES;
@@ -211,7 +213,9 @@ static bool apply_mmap(struct machine *machine, const struct record *record)
     if (!mmap_record_parse(record, &mmap))
         return false;
     SCOPED_TEXT buffer = text_empty(machine->context);
-    const char *path = terminated(mmap.path, &buffer);
+    bool has_end = (const u8 *)mmap.path.bytes + mmap.path.length < record->bytes + record->size;
+    const char *path =
+        mmap.path.length && has_end ? mmap.path.bytes : terminated(mmap.path, &buffer);
     return is_kernel_mode(machine, record)
                ? machine_map_kernel_code(machine, &mmap, path)
                : add_user_map(machine, &mmap, map_of(&mmap), path, record_time(record));

@@ -3,6 +3,7 @@
 #include "base/compress.h"
 #include "base/context.h"
 #include "base/window.h"
+#include "base/write_behind.h"
 #include "perfdata/compose.h"
 #include "perfdata/features.h"
 
@@ -27,6 +28,7 @@ struct writer {
     struct output *output;
     struct writer_options options;
     struct encoder out; // into the output's buffer
+    struct write_behind behind;
     u64 flushed;
 
     size_t event_count; // of those written
@@ -50,12 +52,18 @@ static u64 position(const struct writer *writer)
 bool writer_flush(struct writer *writer)
 {
     writer->flushed = position(writer);
-    return output_flush(writer->output);
+    return write_behind_drain(&writer->behind);
+}
+
+static bool make_room(struct writer *writer)
+{
+    writer->flushed = position(writer);
+    return write_behind_flush(&writer->behind) && text_reserve(&writer->output->buffer, FLUSH_SIZE);
 }
 
 static ALWAYS_INLINE bool put(struct writer *writer, const void *bytes, size_t size)
 {
-    if (UNLIKELY(writer->output->buffer.length + size >= FLUSH_SIZE) && !writer_flush(writer))
+    if (UNLIKELY(writer->output->buffer.length + size >= FLUSH_SIZE) && !make_room(writer))
         return false;
     text_append(&writer->output->buffer, bytes, size);
     return true;
@@ -324,6 +332,7 @@ struct writer *writer_create(struct recording *original, struct output *output,
                               .new_bodies = spool_create(context, SPOOL_PREFER_MEMORY),
                               .unpacked = text_empty(context),
                               .packed = text_empty(context)};
+    write_behind_init(&writer->behind, output);
     memcpy(writer->features, original->features, sizeof writer->features);
     writer->features[FEATURE_DIR_FORMAT] = (struct region){0};
     if (options.compression_level)
@@ -339,6 +348,7 @@ void writer_destroy(struct writer *writer)
 {
     if (!writer)
         return;
+    write_behind_deinit(&writer->behind);
     compressor_destroy(writer->compressor);
     spool_destroy(writer->new_bodies);
     spool_destroy(writer->aux_index);

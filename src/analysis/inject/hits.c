@@ -5,6 +5,7 @@
 
 #define SEEN_COUNT 4096
 #define SEEN_SHIFT 14 // addresses that differ only below this bit share a slot
+#define LATEST_COUNT 8
 #define DEEPEST_STACK 16384
 
 // A map that has been visited, for the address space that has this tag.
@@ -25,7 +26,10 @@ struct hit_finder {
     struct thread *thread;       // null after a change
     u64 user_tag;
     struct task_view view;
-    struct seen_map seen[SEEN_COUNT];
+    struct seen_map seen[SEEN_COUNT];     // by address and tag
+    struct seen_map latest[LATEST_COUNT]; // a large map has many slots, which these help to fill
+    unsigned visit_count;
+    struct seen_map kernel_text;
 };
 
 struct hit_finder *hit_finder_create(struct recording *recording, struct machine *machine,
@@ -57,6 +61,7 @@ void hit_finder_destroy(struct hit_finder *finder)
 
 void hit_finder_forget(struct hit_finder *finder)
 {
+    finder->kernel_text.size = 0;
     finder->kernel_tag = ++finder->last_tag;
     finder->oldest_valid_tag = finder->user_tag = ++finder->last_tag;
 }
@@ -112,9 +117,21 @@ static void place_in_dump(struct hit_finder *finder, struct hit *hit)
     hit->offset_in_dump = frame.offset;
 }
 
+static ALWAYS_INLINE bool covers(struct seen_map seen, u64 address)
+{
+    return address - seen.start < seen.size;
+}
+
 static bool visit_unseen(struct hit_finder *finder, u64 address, bool is_kernel,
                          struct seen_map *seen)
 {
+    u64 tag = is_kernel ? finder->kernel_tag : finder->user_tag;
+    for (size_t i = 0; i < LATEST_COUNT; i++) {
+        if (finder->latest[i].tag == tag && covers(finder->latest[i], address)) {
+            *seen = finder->latest[i];
+            return true;
+        }
+    }
     const struct process *process = finder->thread->process;
     struct hit hit = {
         .cause = finder->record,
@@ -133,15 +150,12 @@ static bool visit_unseen(struct hit_finder *finder, u64 address, bool is_kernel,
     if (hit.map->may_be_generated && finder->options.follows_jitdumps && !hit.is_before_exec)
         place_in_dump(finder, &hit);
     else if (!hit.is_before_exec)
-        *seen = (struct seen_map){hit.map->start, end - hit.map->start,
-                                  is_kernel ? finder->kernel_tag : finder->user_tag};
+        *seen = finder->latest[finder->visit_count++ % LATEST_COUNT] =
+            (struct seen_map){hit.map->start, end - hit.map->start, tag};
+    if (hit.binary->identity.kind == BINARY_KERNEL)
+        finder->kernel_text = *seen;
     finder->options.visit(finder->options.argument, &hit);
     return true;
-}
-
-static ALWAYS_INLINE bool covers(struct seen_map seen, u64 address)
-{
-    return address - seen.start < seen.size;
 }
 
 static ALWAYS_INLINE struct seen_map *slot_of(struct hit_finder *finder, u64 address, u64 tag)
@@ -153,6 +167,8 @@ static ALWAYS_INLINE struct seen_map *slot_of(struct hit_finder *finder, u64 add
 static ALWAYS_INLINE bool touch(struct hit_finder *finder, u64 address, bool is_kernel)
 {
     u64 tag = is_kernel ? finder->kernel_tag : finder->user_tag;
+    if (is_kernel && covers(finder->kernel_text, address))
+        return true;
     struct seen_map *seen = slot_of(finder, address, tag);
     return LIKELY(seen->tag == tag && covers(*seen, address)) ||
            visit_unseen(finder, address, is_kernel, seen);
@@ -166,13 +182,14 @@ static void touch_either(struct hit_finder *finder, u64 address)
 
 // Most addresses are in maps that have been seen, so this loop is the hot one. It stops at any
 // other entry, a marker included.
-static ALWAYS_INLINE void skip_seen(struct hit_finder *finder, struct cursor *chain, u64 tag)
+static ALWAYS_INLINE void skip_seen(struct hit_finder *finder, struct cursor *chain, bool is_kernel)
 {
     const u8 *at = chain->at, *end = chain->end;
     for (u64 address; at != end; at += sizeof address) {
         memcpy(&address, at, sizeof address);
-        const struct seen_map *seen = slot_of(finder, address, tag);
-        if (UNLIKELY(seen->tag != tag || !covers(*seen, address)))
+        const struct seen_map *seen =
+            is_kernel ? &finder->kernel_text : slot_of(finder, address, finder->user_tag);
+        if (UNLIKELY((!is_kernel && seen->tag != finder->user_tag) || !covers(*seen, address)))
             break;
     }
     chain->at = at;
@@ -194,9 +211,10 @@ static ALWAYS_INLINE void touch_chain(struct hit_finder *finder, struct cursor c
         } else if (context == CHAIN_KERNEL) {
             touch(finder, entry, true);
         }
-        if (may_skip)
-            skip_seen(finder, &chain,
-                      context == CHAIN_KERNEL ? finder->kernel_tag : finder->user_tag);
+        if (may_skip && context == CHAIN_KERNEL)
+            skip_seen(finder, &chain, true);
+        else if (may_skip)
+            skip_seen(finder, &chain, false);
     }
 }
 
@@ -228,7 +246,7 @@ static ALWAYS_INLINE bool take_sample(struct hit_finder *finder, const struct re
 {
     struct sample sample;
     enum cpu_mode mode = record_mode(record);
-    if (UNLIKELY(!record->event || mode == MODE_GUEST_KERNEL || mode == MODE_GUEST_USER))
+    if (UNLIKELY(!record->event || record_is_of_guest(record)))
         return true;
     if (!sample_parse(record, &sample) || !enter_thread(finder, sample.stamp))
         return false;

@@ -17,6 +17,7 @@
 #define VERDICT_COUNT 1024
 #define RECORDS_BETWEEN_REPORTS 4096
 #define MAPPING_PRIVATE 2
+#define BLANK_NAME "[unmapped]"
 
 struct verdict {
     u32 serial; // the binary's
@@ -91,11 +92,11 @@ static struct process *told_process(struct rewrite *rewrite, s32 pid, s32 tid)
     return thread ? thread->process : NULL;
 }
 
-static bool is_told(const struct maps *told, u64 address, const struct map *map)
+static bool is_told(const struct maps *told, const struct map *map)
 {
-    const struct map *known = maps_find(told, address);
-    return known && known->binary == map->binary && known->bias == map->bias &&
-           known->is_executable == map->is_executable;
+    const struct map *known = maps_find(told, map->start);
+    return known && known->end >= map->end && known->binary == map->binary &&
+           known->bias == map->bias && known->is_executable == map->is_executable;
 }
 
 static struct mmap_record record_of(const struct hit *hit, const struct map *map, const char *path,
@@ -113,6 +114,28 @@ static struct mmap_record record_of(const struct hit *hit, const struct map *map
         .flags = MAPPING_PRIVATE,
         .path = {path, strlen(path)},
     };
+}
+
+static bool is_code_of_file(const struct map *map)
+{
+    return map && map->is_executable && map->binary->identity.kind == BINARY_FILE;
+}
+
+// A reader may take anonymous memory for a file's code that has been moved to it. With maps left
+// out it would judge by ones that are long gone, so they are first covered with a blank.
+static bool clear_ground(struct rewrite *rewrite, struct mmap_record mmap, const char *path,
+                         const struct maps *told, const struct record *cause, u64 time)
+{
+    if (rewrite->options.stamping != STAMP_MAPS_HIT || !mapping_is_anonymous(&mmap, path) ||
+        !(is_code_of_file(maps_find(told, mmap.start)) ||
+          (mmap.protection & PROTECTION_EXECUTE &&
+           is_code_of_file(maps_find(told, mmap.start - 1)))))
+        return true;
+    mmap.path = (struct record_text){BLANK_NAME, strlen(BLANK_NAME)};
+    mmap.protection = 0;
+    mmap.flags = MAPPING_PRIVATE;
+    compose_mmap(composer(rewrite), &mmap, MODE_USER, cause, time);
+    return writer_add(rewrite->writer, &rewrite->composed);
 }
 
 // `time` is 0 for that of the hit.
@@ -140,7 +163,8 @@ static void tell_map(struct rewrite *rewrite, const struct hit *hit, const struc
         mmap.offset = mmap.start;
     else if (identity->kind == BINARY_ANONYMOUS && !mapping_is_anonymous(&mmap, identity->path))
         mmap.flags |= MAPPING_HUGE_PAGES;
-    tell(rewrite, hit, &mmap, time, told, *map);
+    if (clear_ground(rewrite, mmap, mmap.path.bytes, *told, hit->cause, time))
+        tell(rewrite, hit, &mmap, time, told, *map);
 }
 
 // perf's unwinders find where a binary is loaded from its other maps.
@@ -149,7 +173,7 @@ static void tell_siblings(struct rewrite *rewrite, const struct hit *hit, const 
 {
     for (; maps; maps = maps->above) {
         tell_siblings(rewrite, hit, maps->below, time, told);
-        if (maps->map.binary == hit->map->binary && !is_told(*told, maps->map.start, &maps->map))
+        if (maps->map.binary == hit->map->binary && !is_told(*told, &maps->map))
             tell_map(rewrite, hit, &maps->map, time, told);
     }
 }
@@ -157,8 +181,8 @@ static void tell_siblings(struct rewrite *rewrite, const struct hit *hit, const 
 static void tell_hit_map(struct rewrite *rewrite, const struct hit *hit, struct process *reader)
 {
     const struct process *process = hit->thread->process;
-    if (is_told(reader->maps, hit->address, hit->map) ||
-        (hit->is_before_exec && is_told(reader->maps_before_exec, hit->address, hit->map)))
+    if (is_told(reader->maps, hit->map) ||
+        (hit->is_before_exec && is_told(reader->maps_before_exec, hit->map)))
         return;
     // A map of the replaced program is dated before the exec, if it is not too late for that.
     bool is_backdated = hit->is_before_exec && process->started_at > rewrite->released + 1 &&
@@ -168,7 +192,7 @@ static void tell_hit_map(struct rewrite *rewrite, const struct hit *hit, struct 
     if (rewrite->has_stack_dumps && hit->binary->identity.kind == BINARY_FILE)
         tell_siblings(rewrite, hit, hit->is_before_exec ? process->maps_before_exec : process->maps,
                       time, told);
-    if (!is_told(*told, hit->address, hit->map))
+    if (!is_told(*told, hit->map))
         tell_map(rewrite, hit, hit->map, time, told);
     if (hit->is_before_exec && !is_backdated) // it may have covered the new program's maps
         hit_finder_forget(rewrite->finder);
@@ -176,13 +200,15 @@ static void tell_hit_map(struct rewrite *rewrite, const struct hit *hit, struct 
 
 static void tell_function(struct rewrite *rewrite, const struct hit *hit, struct process *reader)
 {
-    struct map map = {.bias = hit->offset_in_dump - hit->address,
+    struct map map = {.start = hit->address,
+                      .end = hit->address + 1,
+                      .bias = hit->offset_in_dump - hit->address,
                       .binary = hit->runtime->code,
                       .is_executable = true};
     struct jitdump_function function;
     struct build_id build_id;
     rewrite->path.length = 0;
-    if (is_told(reader->maps, hit->address, &map) ||
+    if (is_told(reader->maps, &map) ||
         !jitdump_find_function(hit->runtime->dump, hit->offset_in_dump, &function) ||
         !generated_files_get(&rewrite->generated, hit->runtime, &function, &rewrite->path,
                              &build_id))
@@ -211,23 +237,27 @@ static void retract_function(struct rewrite *rewrite, const struct hit *hit, str
     tell_map(rewrite, hit, &map, 0, &reader->maps);
 }
 
+// Whether the record that made the map was dropped, or says too little.
+static bool needs_telling(const struct rewrite *rewrite, const struct map *map, bool is_listed)
+{
+    if (rewrite->options.stamping == STAMP_MAPS_HIT)
+        return map->is_executable || !rewrite->has_data_addresses;
+    return rewrite->options.stamping == STAMP_LIST_HIT && !is_listed;
+}
+
 static void take_hit(void *argument, const struct hit *hit)
 {
     struct rewrite *rewrite = argument;
-    bool is_generated = hit->map->may_be_generated;
-    bool is_listed = hit->runtime || judge(rewrite, hit->binary, hit->map->is_executable).is_listed;
-    // Maps of generated code, and of data whose addresses are sampled, stay where they were.
-    bool is_in_place = rewrite->options.stamping != STAMP_MAPS_HIT
-                           ? is_listed || rewrite->options.stamping != STAMP_LIST_HIT
-                           : !hit->map->is_executable && rewrite->has_data_addresses;
-    struct process *reader = hit->thread && (is_generated || !is_in_place)
-                                 ? told_process(rewrite, hit->thread->pid, hit->thread->tid)
-                                 : NULL;
+    const struct map *map = hit->map;
+    bool is_listed = hit->runtime || judge(rewrite, hit->binary, map->is_executable).is_listed;
+    if (!hit->thread || !(map->may_be_generated || needs_telling(rewrite, map, is_listed)))
+        return;
+    struct process *reader = told_process(rewrite, hit->thread->pid, hit->thread->tid);
     if (!reader)
         return;
     if (hit->runtime)
         tell_function(rewrite, hit, reader);
-    else if (is_generated)
+    else if (map->may_be_generated)
         retract_function(rewrite, hit, reader);
     else
         tell_hit_map(rewrite, hit, reader);
@@ -275,7 +305,7 @@ static bool take_map(struct rewrite *rewrite, const struct record *record)
 {
     struct mmap_record mmap;
     enum cpu_mode mode = record_mode(record);
-    if (!mmap_record_parse(record, &mmap) || mode == MODE_GUEST_KERNEL || mode == MODE_GUEST_USER)
+    if (!mmap_record_parse(record, &mmap) || record_is_of_guest(record))
         return copy(rewrite, record);
     rewrite->path.length = 0;
     text_append(&rewrite->path, mmap.path.bytes, mmap.path.length);
@@ -292,7 +322,8 @@ static bool take_map(struct rewrite *rewrite, const struct record *record)
     struct process *reader = told_process(rewrite, mmap.pid, mmap.tid);
     // What the reader has there is left open, so that a hit can give it again with a build-id.
     struct map covered = {.start = mmap.start, .end = add_saturating(mmap.start, mmap.length)};
-    return reader && maps_insert(&rewrite->machine->pool, &reader->maps, covered) &&
+    return reader && clear_ground(rewrite, mmap, path, reader->maps, record, 0) &&
+           maps_insert(&rewrite->machine->pool, &reader->maps, covered) &&
            (stamps_all ? stamp_in_place(rewrite, record, &mmap) : copy(rewrite, record));
 }
 
