@@ -8,9 +8,9 @@ import tempfile
 
 import pytest
 
-from builder import Elf, Event, Recording
-from programs import (APP_BASE, LEAF, MAIN, NAMELESS, WORK, profile, running, user_chain,
-                      with_chains)
+from builder import Elf, Event, Recording, Sample
+from programs import (APP_BASE, LEAF, MAIN, NAMELESS, WORK, app_elf, profile, running,
+                      user_chain, with_chains)
 from terminal import Screen, Server
 from toolchain import functions, map_code, need, run_tool
 
@@ -95,6 +95,16 @@ def test_a_piped_recording_is_read_only_once(browse):
     screen.press("o", "t").lists("60.00% 100:app", "25.00% 101:worker", "15.00% 200:child")
     screen.press("o", "l").shows("needs a second reading")
     screen.press("x", "r").shows("takes a second reading").press("x", "q").ends(0)
+
+
+def test_a_view_of_memory_shows_weights_and_means(start, tmp_path):
+    recording = running(app_elf().write(tmp_path / "app"),
+                        Event(also=Sample.WEIGHT | Sample.DATA_SRC))
+    for ip, weight in (LEAF, 10), (LEAF, 20), (WORK, 70):
+        recording.sample(ip, weight=weight)
+    screen = start(recording, "report --mem-mode -s weight1,symbol")
+    screen.lists("70.00% 70.0 [.] work", "30.00% 15.0 [.] leaf")
+    screen.press("o", "t").lists("100.00% 100:app").press("q").ends(0)
 
 
 def test_call_trees(browse):

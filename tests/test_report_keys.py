@@ -5,6 +5,7 @@ import pytest
 from builder import Event, Feature, Fields, Recording, Sample
 from harness import squeezed
 from programs import LEAF, NAMELESS, app_elf, profile, running
+from sweep import sweep_allocations
 from test_tracepoints import format_text, raw, traced
 from toolchain import need, run_tool
 
@@ -83,6 +84,21 @@ def test_tracepoint_keys(perflite, options, expected):
 def test_an_unknown_field_is_refused(perflite):
     result = perflite.attempt("report", traced(format_text(STATEMENT), raw()), "-s", "other.count")
     assert result.status == 2 and result.fails("unknown key 'other.count'")
+
+
+def test_tasks_are_listed_below_their_parents(perflite, tmp_path):
+    recording = profile(tmp_path, False)
+    recording.fork(200, 150)
+    recording.sample(0x1000, pid=50)
+    assert perflite.report(recording, "--tasks").splitlines() == [
+        "#      pid      tid     ppid  comm",
+        "         0        0       -1 |swapper",
+        "        50       50       -1 | :50",
+        "       100      100       -1 | app",
+        "       100      101      100 |  worker",
+        "       200      200      100 |  child",
+        "       150      150      200 |   child"]
+    sweep_allocations(perflite, tmp_path, ["report", "-i", "test.data", "--tasks"], stride=2)
 
 
 def test_the_lines_of_perfanno(perflite, tmp_path):

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/perf_flags.h"
 #include "output/stats.h"
+#include "output/tasks.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ struct settings {
     struct browsing_settings browsing;
     struct report_options report;
     enum tristate groups, branches, skips_empty;
-    bool shows_stats, is_inverted, shows_history;
+    bool shows_stats, shows_tasks, is_inverted, shows_history;
 };
 
 static bool parse_percentage(const char *text, size_t length, double *percentage)
@@ -202,6 +203,8 @@ static const struct option_row table_rows[] = {
     {"column-widths", 'w', "LIST", "Fix the columns' widths; 0 leaves one alone",
      CALLBACK(report.table.widths, parse_widths)},
     {"stats", 0, NULL, "Only count the records of each type", BOOLEAN(shows_stats)},
+    {"tasks", 0, NULL, "Only list the threads, each below the one that made it",
+     BOOLEAN(shows_tasks)},
     {0},
 };
 
@@ -282,6 +285,8 @@ static void run(struct session *session, void *argument)
     if (analysis_open(&analysis, session, &settings->analysis)) {
         if (settings->shows_stats)
             stats_write(analysis.recording, &session->output);
+        else if (settings->shows_tasks)
+            tasks_write(analysis.recording, &session->output);
         else
             write_report(session, settings, &analysis);
     }

@@ -26,5 +26,6 @@ sources += files(
   'script_line.c',
   'stats.c',
   'table_text.c',
+  'tasks.c',
 )
 subdir('export')
