@@ -7,6 +7,7 @@
 // while it builds an index, its sorter.
 #define FOOTPRINT (2304 * KIB)
 #define SORTER_FOOTPRINT (2 * MIB)
+#define MOST_VALUES 400           // in one statement
 #define APPLICATION_ID 0x70667465 // "pfte"
 
 #define FUNCTIONS(X)                                                                               \
@@ -30,9 +31,17 @@ struct library {
     FUNCTIONS(DECLARE)
 };
 
+struct statement {
+    sqlite3_stmt *handle;
+    u64 bound[MOST_VALUES]; // a value stays bound, and many repeat
+};
+
+// Much of an INSERT's cost is the same for any number of rows, so rows with no text go in groups.
 struct inserter {
-    sqlite3_stmt *statement;
-    u64 bound[SQL_MOST_COLUMNS]; // a value stays bound, and many repeat
+    struct statement single, group;
+    size_t column_count, group_size; // the latter is 0 if rows go singly
+    size_t waiting_count;
+    union sql_value waiting[MOST_VALUES];
 };
 
 struct sqlite {
@@ -40,7 +49,7 @@ struct sqlite {
     struct library library;
     struct sqlite_files files;
     sqlite3 *connection;
-    struct inserter inserters[SQL_TABLES];
+    struct inserter *inserters[SQL_TABLES];
 };
 
 static bool load(struct context *context, struct library *library)
@@ -58,49 +67,102 @@ static bool check(const struct sqlite *sqlite, int result)
                         sqlite->library.errmsg(sqlite->connection));
 }
 
-static void execute(struct database *database, const char *statements)
+// OR FAIL spares SQLite a journal for undoing the statement.
+static bool prepare(struct sqlite *sqlite, enum sql_table table, size_t row_count,
+                    sqlite3_stmt **handle)
 {
-    struct sqlite *sqlite = CONTAINER_OF(database, struct sqlite, database);
-    if (!context_failed(database->context))
-        check(sqlite, sqlite->library.exec(sqlite->connection, statements, NULL, NULL, NULL));
-}
-
-static bool prepare(struct sqlite *sqlite, enum sql_table table)
-{
-    sqlite3_stmt **statement = &sqlite->inserters[table].statement;
-    size_t count = sql_column_count(table);
+    size_t width = sql_column_count(table);
     SCOPED_TEXT text = text_empty(sqlite->database.context);
-    text_format(&text, "INSERT INTO %s VALUES (?", sql_tables[table].name);
-    for (size_t i = 1; i < count; i++)
-        text_add(&text, ", ?");
+    text_format(&text, "INSERT OR FAIL INTO %s VALUES (?", sql_tables[table].name);
+    for (size_t i = 1; i < row_count * width; i++)
+        text_add(&text, i % width ? ",?" : "),(?");
     text_add_char(&text, ')');
     const char *query = text_string(&text);
     if (context_failed(text.context) ||
-        !check(sqlite, sqlite->library.prepare_v2(sqlite->connection, query, -1, statement, NULL)))
+        !check(sqlite, sqlite->library.prepare_v2(sqlite->connection, query, -1, handle, NULL)))
         return false;
-    for (size_t i = 0; i < count; i++)
-        sqlite->library.bind_int64(*statement, (int)i + 1, 0);
+    for (size_t i = 0; i < row_count * width; i++)
+        sqlite->library.bind_int64(*handle, (int)i + 1, 0);
     return true;
+}
+
+static void insert_rows(struct sqlite *sqlite, enum sql_table table, const union sql_value *values,
+                        size_t row_count)
+{
+    const struct library *library = &sqlite->library;
+    const struct sql_column *columns = sql_tables[table].columns;
+    struct inserter *inserter = sqlite->inserters[table];
+    struct statement *statement = row_count == 1 ? &inserter->single : &inserter->group;
+    if (context_failed(sqlite->database.context) ||
+        (!statement->handle && !prepare(sqlite, table, row_count, &statement->handle)))
+        return;
+    int result = SQLITE_OK, count = (int)(row_count * inserter->column_count);
+    for (int i = 0; i < count && result == SQLITE_OK; i++) {
+        if (!inserter->group_size && columns[i].type == SQL_TEXT)
+            result =
+                library->bind_text(statement->handle, i + 1, values[i].text, -1, SQLITE_STATIC);
+        else if (statement->bound[i] != values[i].number)
+            result = library->bind_int64(statement->handle, i + 1,
+                                         (s64)(statement->bound[i] = values[i].number));
+    }
+    check(sqlite, result == SQLITE_OK ? library->step(statement->handle) : result);
+    library->reset(statement->handle);
+}
+
+static struct inserter *create_inserter(struct context *context, enum sql_table table)
+{
+    struct inserter *inserter = mem_alloc(context, sizeof *inserter);
+    if (!inserter)
+        return NULL;
+    inserter->column_count = sql_column_count(table);
+    inserter->group_size = MOST_VALUES / inserter->column_count;
+    for (size_t i = 0; i < inserter->column_count; i++)
+        if (sql_tables[table].columns[i].type == SQL_TEXT)
+            inserter->group_size = 0;
+    return inserter;
 }
 
 static void insert(struct database *database, enum sql_table table, const union sql_value *row)
 {
     struct sqlite *sqlite = CONTAINER_OF(database, struct sqlite, database);
-    const struct library *library = &sqlite->library;
-    const struct sql_column *columns = sql_tables[table].columns;
-    struct inserter *inserter = &sqlite->inserters[table];
-    if (context_failed(database->context) || (!inserter->statement && !prepare(sqlite, table)))
+    struct inserter *inserter = sqlite->inserters[table];
+    if (!inserter &&
+        !(inserter = sqlite->inserters[table] = create_inserter(database->context, table)))
         return;
-    int result = SQLITE_OK;
-    for (int i = 0; columns[i].name && result == SQLITE_OK; i++) {
-        if (columns[i].type == SQL_TEXT)
-            result = library->bind_text(inserter->statement, i + 1, row[i].text, -1, SQLITE_STATIC);
-        else if (inserter->bound[i] != row[i].number)
-            result = library->bind_int64(inserter->statement, i + 1,
-                                         (s64)(inserter->bound[i] = row[i].number));
+    if (!inserter->group_size) {
+        insert_rows(sqlite, table, row, 1);
+        return;
     }
-    check(sqlite, result == SQLITE_OK ? library->step(inserter->statement) : result);
-    library->reset(inserter->statement);
+    memcpy(&inserter->waiting[inserter->waiting_count * inserter->column_count], row,
+           inserter->column_count * sizeof *row);
+    if (++inserter->waiting_count == inserter->group_size) {
+        insert_rows(sqlite, table, inserter->waiting, inserter->group_size);
+        inserter->waiting_count = 0;
+    }
+}
+
+static void execute(struct database *database, const char *statements)
+{
+    struct sqlite *sqlite = CONTAINER_OF(database, struct sqlite, database);
+    for (int table = 0; table < SQL_TABLES; table++) {
+        struct inserter *inserter = sqlite->inserters[table];
+        if (!inserter)
+            continue;
+        for (size_t i = 0; i < inserter->waiting_count; i++)
+            insert_rows(sqlite, table, &inserter->waiting[i * inserter->column_count], 1);
+        inserter->waiting_count = 0;
+    }
+    if (!context_failed(database->context))
+        check(sqlite, sqlite->library.exec(sqlite->connection, statements, NULL, NULL, NULL));
+}
+
+static void destroy_inserter(struct sqlite *sqlite, struct inserter *inserter)
+{
+    if (!inserter)
+        return;
+    sqlite->library.finalize(inserter->single.handle);
+    sqlite->library.finalize(inserter->group.handle);
+    mem_free(sqlite->database.context, inserter);
 }
 
 // A failure discards the whole file, so there is no need for a journal.
@@ -131,7 +193,7 @@ static void open_and_fill(struct sqlite *sqlite, struct export_job *job)
         check(sqlite, library->open_v2("export", &sqlite->connection, flags, sqlite->files.name)))
         fill(sqlite, job);
     for (size_t i = 0; i < SQL_TABLES; i++)
-        library->finalize(sqlite->inserters[i].statement);
+        destroy_inserter(sqlite, sqlite->inserters[i]);
     check(sqlite, library->close(sqlite->connection));
     library->vfs_unregister(&sqlite->files.vfs);
 }
