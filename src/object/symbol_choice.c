@@ -60,7 +60,10 @@ struct symbol_hit chooser_decide(struct symbol_chooser *chooser, u64 address,
     if (tag_is_unsized(last.tag) && tag_rank(last.tag) >= nearest->best_sized_rank &&
         symbol_reaches(last, address))
         chooser_offer(chooser, &covering, last);
-    return covering.size ? (struct symbol_hit){covering.start, tag_number(covering.tag),
-                                               .is_unsized = tag_is_unsized(covering.tag)}
-                         : (struct symbol_hit){.number = NO_SYMBOL};
+    return covering.size
+               ? (struct symbol_hit){covering.start, tag_number(covering.tag),
+                                     .size = tag_is_unsized(covering.tag) ? 0 : covering.size,
+                                     .binding = tag_binding(covering.tag),
+                                     .is_unsized = tag_is_unsized(covering.tag)}
+               : (struct symbol_hit){.number = NO_SYMBOL};
 }

@@ -2,16 +2,23 @@
 
 #include "base/context.h"
 
-// Every lookup goes over the whole outline, so a large table has larger blocks.
-static u32 block_shift_for(u32 count)
+struct outline_plan {
+    struct symbols *symbols;
+    u32 block_shift;
+};
+
+// Every lookup goes over the whole outline, so a large table has larger blocks. Small ones pay for
+// longer where lookups are sparse but not tiny: those of a stream that has memory to spare.
+static u32 block_shift_for(const struct symbols *symbols, enum lookup_pattern pattern)
 {
-    return count > 1 << 18 ? 7 : 5;
+    bool is_sparse = pattern == LOOKUP_REPEATED && symbols->context->budget.limit >= 32 * MIB;
+    return symbols->count > (is_sparse ? 1U << 21 : 1U << 18) ? 7 : 5;
 }
 
-static size_t outline_size(u32 count)
+static size_t outline_size(const struct outline_plan *plan)
 {
     return sizeof(struct symbol_outline) +
-           ((count >> block_shift_for(count)) + 1) * sizeof(struct outline_block);
+           ((plan->symbols->count >> plan->block_shift) + 1) * sizeof(struct outline_block);
 }
 
 static void keep_widest_blocks(struct symbol_outline *outline, struct symbol_scan *scan)
@@ -38,12 +45,13 @@ static void keep_widest_blocks(struct symbol_outline *outline, struct symbol_sca
 
 static void *load_outline(struct context *context, void *argument, size_t *size)
 {
-    struct symbols *symbols = argument;
+    const struct outline_plan *plan = argument;
+    struct symbols *symbols = plan->symbols;
     struct symbol_outline *outline =
-        mem_try_alloc(context, MEMORY_SYMBOLS, *size = outline_size(symbols->count));
+        mem_try_alloc(context, MEMORY_SYMBOLS, *size = outline_size(plan));
     if (!outline)
         return NULL;
-    outline->block_shift = block_shift_for(symbols->count);
+    outline->block_shift = plan->block_shift;
     outline->block_count = (symbols->count >> outline->block_shift) + 1;
     for (u32 i = 0; i < outline->block_count; i++)
         outline->blocks[i].first_start = UINT64_MAX;
@@ -72,12 +80,13 @@ static void *load_outline(struct context *context, void *argument, size_t *size)
     return NULL;
 }
 
-void symbol_outline_build(struct symbols *symbols)
+void symbol_outline_build(struct symbols *symbols, enum lookup_pattern pattern)
 {
     static const struct cached_type type = {.load = load_outline, .drop = mem_free};
     struct context *context = symbols->context;
+    struct outline_plan plan = {symbols, block_shift_for(symbols, pattern)};
     if (cache_pin_if_loaded(context, &symbols->outline) ||
-        (cache_has_room(context, outline_size(symbols->count)) &&
-         cache_pin(context, &symbols->outline, &type, symbols)))
+        (cache_has_room(context, outline_size(&plan)) &&
+         cache_pin(context, &symbols->outline, &type, &plan)))
         cache_unpin(context, &symbols->outline);
 }

@@ -22,4 +22,4 @@ struct symbol_outline {
 };
 
 // Loads `symbols->outline`, if there is room. Passes use it for as long as it stays in the cache.
-void symbol_outline_build(struct symbols *symbols);
+void symbol_outline_build(struct symbols *symbols, enum lookup_pattern pattern);

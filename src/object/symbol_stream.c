@@ -208,7 +208,7 @@ bool symbol_stream_lookup(struct symbols *symbols, const u64 *addresses, size_t 
     struct context *context = symbols->context;
     size_t most = context_share(context, 15, 4 * MIB) / BYTES_PER_ADDRESS + 1;
     if (count > most)
-        symbol_outline_build(symbols);
+        symbol_outline_build(symbols, LOOKUP_ONCE);
     for (size_t done = 0; done < count && !context_failed(context); done += most)
         run_pass(symbols, addresses + done, MIN(count - done, most), hits + done);
     return !context_failed(context);

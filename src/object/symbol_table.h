@@ -45,6 +45,13 @@ static inline unsigned tag_rank(symbol_tag tag)
     return tag >> SYMBOL_NUMBER_BITS & 7;
 }
 
+static inline enum symbol_binding tag_binding(symbol_tag tag)
+{
+    static const enum symbol_binding bindings[RANK_TYPED] = {
+        [RANK_WEAK] = BINDING_WEAK, [RANK_LOCAL] = BINDING_LOCAL, [RANK_GLOBAL] = BINDING_GLOBAL};
+    return bindings[tag_rank(tag) % RANK_TYPED];
+}
+
 static inline bool tag_is_unsized(symbol_tag tag)
 {
     return tag >> 31;

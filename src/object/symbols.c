@@ -83,7 +83,7 @@ bool symbols_lookup(struct symbols *symbols, const u64 *addresses, size_t count,
     if (count == 0 || symbol_index_lookup(symbols, may_build, addresses, count, hits))
         return !context_failed(symbols->context);
     if (pattern == LOOKUP_REPEATED)
-        symbol_outline_build(symbols);
+        symbol_outline_build(symbols, pattern);
     return symbol_stream_lookup(symbols, addresses, count, hits);
 }
 
@@ -107,8 +107,6 @@ static u32 distance_to_next(struct symbols *symbols, struct symbol_scan *scan,
 
 struct symbol_facts symbols_describe(struct symbols *symbols, u32 number)
 {
-    static const enum symbol_binding bindings[RANK_TYPED] = {
-        [RANK_WEAK] = BINDING_WEAK, [RANK_LOCAL] = BINDING_LOCAL, [RANK_GLOBAL] = BINDING_GLOBAL};
     struct symbol_scan scan;
     scan.symbols = symbols;
     scan.next = number;
@@ -118,7 +116,7 @@ struct symbol_facts symbols_describe(struct symbols *symbols, u32 number)
     struct symbol_entry entry = scan.entries[0];
     return (struct symbol_facts){tag_is_unsized(entry.tag) ? distance_to_next(symbols, &scan, entry)
                                                            : entry.size,
-                                 bindings[tag_rank(entry.tag) % RANK_TYPED]};
+                                 tag_binding(entry.tag)};
 }
 
 void symbols_each(struct symbols *symbols,

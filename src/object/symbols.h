@@ -18,6 +18,8 @@ struct symbol_hit {
     u64 start;
     u32 number;    // the symbol's identity within its table, the same across reloads; or NO_SYMBOL
     u32 name_hint; // saves name_reader_append_hinted() a read; 0 if it is not at hand
+    u32 size;      // 0 if it is unsized
+    u8 binding;    // an enum symbol_binding
     bool is_unsized; // it is only taken to reach as far as the next symbol
 };
 

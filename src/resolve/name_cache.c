@@ -19,6 +19,7 @@ struct key {
 struct symbol_name {
     u64 number;
     u32 image;
+    u32 size : 30, binding : 2; // the size is 0 if it is unknown or does not fit
     struct name name;
 };
 
@@ -41,6 +42,7 @@ struct worker_state {
     struct name_reader *reader;
     struct text scratch;
     VEC(struct frame_query) misses;
+    VEC(struct symbol_facts) facts; // for the misses of the binary in hand
     VEC(void *) new_frames, new_symbols;
     size_t group; // where the records of the binary in hand start among the new frames
     struct name_cache *cache;
@@ -216,6 +218,7 @@ void name_cache_destroy(struct name_cache *cache)
         name_reader_destroy(state->reader);
         text_free(&state->scratch);
         vec_free(cache->context, &state->misses);
+        vec_free(cache->context, &state->facts);
         vec_free(cache->context, &state->new_frames);
         vec_free(cache->context, &state->new_symbols);
     }
@@ -307,7 +310,8 @@ static void add_sources(void *argument, size_t index, const struct source_frame 
     in_group(state, index)->source = source;
 }
 
-static const struct name *read_symbol(struct worker_state *state, const struct frame_query *query)
+static const struct name *read_symbol(struct worker_state *state, const struct frame_query *query,
+                                      struct symbol_facts facts)
 {
     append_symbol_name(state->reader, query->binary, query->symbol, query->name_hint,
                        &state->scratch);
@@ -315,6 +319,8 @@ static const struct name *read_symbol(struct worker_state *state, const struct f
     if (!symbol || !vec_push(state->cache->context, &state->new_symbols, symbol))
         return NULL;
     symbol->name.split_mark = mark_of_split_symbol(state->reader);
+    symbol->size = facts.size >> 30 ? 0 : facts.size;
+    symbol->binding = facts.binding;
     symbol->number = query->symbol;
     symbol->image = query->binary->image->serial;
     return &symbol->name;
@@ -323,6 +329,12 @@ static const struct name *read_symbol(struct worker_state *state, const struct f
 u32 name_symbol_number(const struct name *symbol)
 {
     return (u32)CONTAINER_OF(symbol, const struct symbol_name, name)->number;
+}
+
+struct symbol_facts name_symbol_facts(const struct name *symbol)
+{
+    const struct symbol_name *whole = CONTAINER_OF(symbol, const struct symbol_name, name);
+    return (struct symbol_facts){whole->size, whole->binding};
 }
 
 static void add_symbols(struct worker_state *state, const struct image *image,
@@ -342,7 +354,7 @@ static void add_symbols(struct worker_state *state, const struct image *image,
             continue;
         in_group(state, i)->symbol = i && queries[i].symbol == queries[i - 1].symbol
                                          ? in_group(state, i - 1)->symbol
-                                         : read_symbol(state, &queries[i]);
+                                         : read_symbol(state, &queries[i], state->facts.items[i]);
     }
 }
 
@@ -372,7 +384,10 @@ static bool name_group(struct worker_state *state, size_t first, size_t count)
 {
     struct frame_query *queries = &state->misses.items[state->group = first];
     struct image *image = locator_image(state->cache->locator, queries->binary);
-    if (!image || !queries_find_symbols(image, queries, count, LOOKUP_REPEATED))
+    if (!image || !vec_reserve(state->cache->context, &state->facts, count))
+        return false;
+    memset(state->facts.items, 0, count * sizeof *state->facts.items);
+    if (!queries_describe_symbols(image, queries, count, LOOKUP_REPEATED, state->facts.items))
         return false;
     add_symbols(state, image, queries, count);
     return queries_find_sources(image, queries, count, state->cache->wanted, add_sources, state);

@@ -32,6 +32,8 @@ struct frame_names {
 
 // For a frame's `symbol`: its number in the image's table.
 u32 name_symbol_number(const struct name *symbol);
+// Its size and binding. If the size is 0, only symbols_describe() can tell.
+struct symbol_facts name_symbol_facts(const struct name *symbol);
 
 struct name_cache;
 

@@ -58,7 +58,8 @@ static size_t position_of(const u64 *addresses, u64 address, size_t *hint)
 // chains mix interrupted and return addresses, and a label's end is only a guess, so for those the
 // address itself comes first.
 static void choose_symbols(const struct image *image, struct frame_query *queries, size_t count,
-                           const u64 *addresses, const struct symbol_hit *hits)
+                           const u64 *addresses, const struct symbol_hit *hits,
+                           struct symbol_facts *facts)
 {
     size_t hint = 0;
     for (struct frame_query *query = queries; query < queries + count; query++) {
@@ -73,11 +74,13 @@ static void choose_symbols(const struct image *image, struct frame_query *querie
         query->symbol = hit->number;
         query->name_hint = hit->name_hint;
         query->symbol_offset = (u32)(address - hit->start);
+        if (facts)
+            *facts++ = (struct symbol_facts){hit->size, hit->binding};
     }
 }
 
-bool queries_find_symbols(struct image *image, struct frame_query *queries, size_t count,
-                          enum lookup_pattern pattern)
+bool queries_describe_symbols(struct image *image, struct frame_query *queries, size_t count,
+                              enum lookup_pattern pattern, struct symbol_facts *facts)
 {
     struct context *context = image->context;
     if (queries[0].binary->identity.kind == BINARY_KERNEL_SYMBOL) {
@@ -100,7 +103,7 @@ bool queries_find_symbols(struct image *image, struct frame_query *queries, size
     }
     struct symbol_hit *hits = mem_resize(context, MEMORY_SYMBOLS, NULL, total * sizeof *hits);
     if (hits && symbols_lookup(symbols, addresses, total, pattern, hits))
-        choose_symbols(image, queries, count, addresses, hits);
+        choose_symbols(image, queries, count, addresses, hits, facts);
     mem_free(context, hits);
     mem_free(context, addresses);
     return !context_failed(context);

@@ -33,8 +33,16 @@ void queries_sort(struct frame_query *queries, size_t count);
 size_t queries_group_size(const struct frame_query *queries, size_t count);
 
 // Answers the queries of one binary. Any thread may call it.
-MUST_CHECK bool queries_find_symbols(struct image *image, struct frame_query *queries, size_t count,
-                                     enum lookup_pattern pattern);
+// `facts` is null, or has a zeroed place for each, which gets the size if the table gives one.
+MUST_CHECK bool queries_describe_symbols(struct image *image, struct frame_query *queries,
+                                         size_t count, enum lookup_pattern pattern,
+                                         struct symbol_facts *facts);
+
+MUST_CHECK static inline bool queries_find_symbols(struct image *image, struct frame_query *queries,
+                                                   size_t count, enum lookup_pattern pattern)
+{
+    return queries_describe_symbols(image, queries, count, pattern, NULL);
+}
 
 // Then visits those that have debug data; `index` counts within `queries`.
 MUST_CHECK bool queries_find_sources(struct image *image, const struct frame_query *queries,

@@ -95,5 +95,5 @@ static inline u64 stream_frame_symbol_start(const struct stream_frame *frame)
     return frame->place->offset - frame->symbol_offset;
 }
 
-// Its size and binding. This reads the symbol table, so ask once for each symbol.
+// Its size and binding. This may read the symbol table, so ask once for each symbol.
 struct symbol_facts stream_frame_symbol_facts(const struct stream_frame *frame);

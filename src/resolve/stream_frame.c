@@ -18,5 +18,7 @@ struct symbol_facts stream_frame_symbol_facts(const struct stream_frame *frame)
     const struct binary *binary = frame->place->binary;
     if (binary->identity.kind == BINARY_KERNEL_SYMBOL)
         return (struct symbol_facts){.binding = BINDING_GLOBAL};
-    return symbols_describe(binary->image->symbols, name_symbol_number(frame->symbol));
+    struct symbol_facts facts = name_symbol_facts(frame->symbol);
+    return facts.size ? facts
+                      : symbols_describe(binary->image->symbols, name_symbol_number(frame->symbol));
 }

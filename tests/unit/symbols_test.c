@@ -159,7 +159,7 @@ static void stream_and_index_agree_with_a_model(void **state)
             assert_int_equal(streamed[i].number, model_find(all, addresses[i]));
             assert_int_equal(indexed[i].number, streamed[i].number);
         }
-        symbol_outline_build(symbols);
+        symbol_outline_build(symbols, LOOKUP_REPEATED);
         assert_non_null(symbols->outline.value);
         for (size_t i = 0, size; i < 100; i += size) {
             struct symbol_hit outlined[4];
