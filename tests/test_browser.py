@@ -208,8 +208,25 @@ def test_events(start, app):
     recording.sample(WORK, event=second)
     screen = start(recording, "report --sort sym").lists("100.00% [.] leaf").shows("(1 of 2)")
     screen.press("Tab").lists("100.00% [.] work").shows("page-faults (2 of 2)")
-    start(recording, "report --sort sym --group").lists("100.00% 0.00% [.] leaf",
-                                                        "0.00% 100.00% [.] work")
+    rows = ["100.00% 0.00% [.] leaf", "0.00% 100.00% [.] work"]
+    start(recording, "report --sort sym --group").lists(*rows).press("1").lists(*reversed(rows))
+
+
+LOAD_FROM_L1, LOAD_FROM_L3 = 0x142 | 1 << 33, 0x842 | 3 << 33
+
+
+def test_memory_views(start, app):
+    recording = running(app, Event(also=Sample.ADDR | Sample.WEIGHT | Sample.DATA_SRC))
+    for ip, weight, source in [(LEAF, 5, LOAD_FROM_L1)] * 2 + [(WORK, 90, LOAD_FROM_L3)]:
+        recording.sample(ip, weight=weight, data_source=source)
+    screen = start(recording, "report --sort sym").lists("66.67% [.] leaf", "33.33% [.] work")
+    screen.press("o", "e").lists("90.00% L3 hit [.] work", "10.00% L1 hit [.] leaf")
+    screen.press("T", "/", "L1").lists("10.00% ▸ L1 hit")
+    screen.press("Escape", "T", "o", "m").shows("90.00% 90 L3 hit [.] work", "more >")
+    screen.press(">", ">").shows("90.00% [.] work", "< more")
+    screen.press("r").shows("Samples cannot be picked")
+    screen = start(recording, "report --mem-mode -F cache,sym").shows("L1 L3 Symbol")
+    screen.shows("0.00% 90.00% [.] work", "10.00% 0.00% [.] leaf")
 
 
 def test_samples_of_a_row(browse):
@@ -217,6 +234,7 @@ def test_samples_of_a_row(browse):
     screen.lists("2.200000 1 20 100:app leaf+0x10", "2.400000 0 4 200:child copy_page+0x10")
     screen.press("Enter").lists("401210 app leaf+0x10", "401310 app other+0x10",
                                 "401010 app main+0x10")
+    browse("--samples 1").press("r").lists("2.000000 0 40 100:app leaf+0x10")
 
 
 def test_symbols_maps_header_and_help(browse):
@@ -315,7 +333,7 @@ def test_wide_long_and_hostile_names(start, tmp_path):
     long = "space::Outer<" + "std::vector<int>, " * 500 + "int>::method"
     recording = with_functions(tmp_path, ["計算する", long, "字" * 100, "a\x1b[2Jb", "c\u202ed"])
     screen = start(recording, "report -F sym,sample --sort period", size=(80, 12))
-    screen.shows("計算する 1", "…Outer<…>::method 1", "字字… 1", r"a\x1b[2Jb 1", "c\ufffdd 1")
+    screen.shows("計算する 1", "[.] space::Outer<…>::method 1", "字字… 1", r"a\x1b[2Jb 1", "c\ufffdd 1")
     ends = {len(line[:line.index(" 1 ")]) + len(re.findall("[計算する字]", line))
             for line in screen.text().splitlines()[2:7]}
     assert len(ends) == 1

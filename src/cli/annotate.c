@@ -14,23 +14,6 @@ struct settings {
     bool shows_source;
 };
 
-// perf takes the two words in either order.
-static bool parse_percent_type(void *target, const char *value, struct option_error *error)
-{
-    static const char *const names[][2] = {{"local-period", "period-local"},
-                                           {"local-hits", "hits-local"},
-                                           {"global-period", "period-global"},
-                                           {"global-hits", "hits-global"}};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (same_text(value, names[i][0]) || same_text(value, names[i][1])) {
-            *(struct percent_type *)target = (struct percent_type){i / 2, i % 2};
-            return true;
-        }
-    }
-    return option_fail(error, "'%s' is not local-period, local-hits, global-period or global-hits",
-                       value);
-}
-
 static bool parse_percent_limit(void *target, const char *value, struct option_error *error)
 {
     char *end;

@@ -7,11 +7,33 @@
 
 #define STRING(member) OPTION_STRING(struct browsing_settings, member)
 
+// perf takes the two words in either order.
+bool parse_percent_type(void *target, const char *value, struct option_error *error)
+{
+    static const char *const names[][2] = {{"local-period", "period-local"},
+                                           {"local-hits", "hits-local"},
+                                           {"global-period", "period-global"},
+                                           {"global-hits", "hits-global"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (same_text(value, names[i][0]) || same_text(value, names[i][1])) {
+            *(struct percent_type *)target = (struct percent_type){i / 2, i % 2};
+            return true;
+        }
+    }
+    return option_fail(error, "'%s' is not local-period, local-hits, global-period or global-hits",
+                       value);
+}
+
 const struct option_row browsing_option_rows[] = {
     {"tui", 0, NULL, "Open the browser (default on a terminal)",
      OPTION_TRISTATE(struct browsing_settings, browser)},
     {"stdio", 0, NULL, "Write the report as text instead",
      OPTION_CALLBACK(struct browsing_settings, browser, option_turn_off)},
+    {"samples", 0, "N", "Show this many samples of a row (default: 200)",
+     OPTION_UNSIGNED(struct browsing_settings, most_samples), .least = 1},
+    {"percent-type", 0, "TYPE",
+     "Annotate by local-period (default), local-hits, global-period or global-hits",
+     OPTION_CALLBACK(struct browsing_settings, percent_type, parse_percent_type)},
     {"source", 0, NULL, "Annotate with source (default)",
      OPTION_TRISTATE(struct browsing_settings, source)},
     {"prefix", 0, "DIR", "Look for source under this directory", STRING(annotation.prefix)},
@@ -62,8 +84,11 @@ bool browse_if_wanted(struct session *session, const struct browsing_settings *s
     struct annotation_options annotation = settings->annotation;
     annotation.hides_source = settings->source == TRISTATE_OFF;
     annotation.symfs = analysis->options.search.symfs;
+    struct code_settings code = {.is_global = settings->percent_type.is_global,
+                                 .counts_hits = settings->percent_type.counts_hits};
     return open_if_wanted(session, settings->browser, reason_for_text(report), analysis,
-                          (struct browser_options){report, &annotation});
+                          (struct browser_options){report, &annotation, code,
+                                                   .most_samples = settings->most_samples});
 }
 
 bool browse_code_if_wanted(struct session *session, enum tristate browser,

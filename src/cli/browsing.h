@@ -10,7 +10,12 @@ struct browsing_settings {
     enum tristate browser;
     enum tristate source;
     struct annotation_options annotation;
+    struct percent_type percent_type;
+    unsigned most_samples;
 };
+
+// The target is a struct percent_type.
+bool parse_percent_type(void *target, const char *value, struct option_error *error);
 
 // Their struct is browsing_settings.
 extern const struct option_row browsing_option_rows[];

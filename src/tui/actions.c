@@ -17,33 +17,43 @@ static void tell(struct browser *browser, const char *title, const char *message
     dialog_tell(browser_backdrop(browser), title, message);
 }
 
-// Changes the view or the zoom. A zoom keeps the cursor on its row, if that is still there.
-static void change(struct browser *browser, const struct report_options *options,
-                   const struct zoom *zoom)
+// Takes the study's new rows. The cursor goes to the one that has the key, or else the first.
+static void reload(struct browser *browser, const struct text *key)
 {
-    struct study *study = &browser->study;
-    struct subject subject = browser_subject(browser);
-    SCOPED_TEXT key = text_empty(study->context);
-    struct row row;
-    if (zoom && subject.exists && outline_row(&browser->outline, subject.row, &row))
-        text_append(&key, row.key, row.key_size);
-    if (!(zoom ? study_set_zoom(study, zoom) : study_set_view(study, options)) ||
-        !outline_load(&browser->outline))
+    if (context_failed(browser->study.context) || !outline_load(&browser->outline))
         return;
     memset(browser->view.widths, 0, sizeof browser->view.widths);
-    browser->view.keys_skipped = zoom ? browser->view.keys_skipped : 0;
-    browser_relist(browser, (struct line){outline_find_key(&browser->outline, &key)});
+    browser_relist(browser, (struct line){outline_find_key(&browser->outline, key)});
 }
 
-static bool try_view(struct browser *browser, const struct report_options *options)
+static void set_zoom(struct browser *browser, const struct zoom *zoom)
 {
-    SCOPED_TEXT reason = text_empty(browser->study.context);
-    bool is_allowed = study_allows(&browser->study, options, &reason);
-    if (is_allowed)
-        change(browser, options, NULL);
-    else
+    struct subject subject = browser_subject(browser);
+    SCOPED_TEXT key = text_empty(browser->study.context);
+    struct row row;
+    if (subject.exists && outline_row(&browser->outline, subject.row, &row))
+        text_append(&key, row.key, row.key_size);
+    if (study_set_zoom(&browser->study, zoom))
+        reload(browser, &key);
+}
+
+static void try_view(struct browser *browser, const struct report_options *options)
+{
+    struct study *study = &browser->study;
+    struct report_options before = study->options;
+    bool had_children = study->layout.sums_children;
+    SCOPED_TEXT reason = text_empty(study->context);
+    if (study_allows(study, options, &reason)) {
+        if (study_set_view(study, options) && !study->rows->tables.count &&
+            study_set_view(study, &before))
+            text_add(&reason, "It would have no samples.");
+        browser->view.keys_skipped = 0;
+        if (study->layout.sums_children != had_children)
+            browser->outline.direction = had_children ? TOWARD_CALLERS : TOWARD_CALLEES;
+        reload(browser, &(struct text){0});
+    }
+    if (reason.length)
         tell(browser, "No such view", text_string(&reason));
-    return is_allowed;
 }
 
 static void aim_at_task(const struct study *study, const struct subject *subject, struct zoom *zoom)
@@ -72,7 +82,7 @@ static void toggle_task_zoom(struct browser *browser, const struct subject *subj
     else
         aim_at_task(&browser->study, subject, &zoom);
     browser->zoomed_code_last = !zoom.task_detail;
-    change(browser, NULL, &zoom);
+    set_zoom(browser, &zoom);
 }
 
 static void toggle_code_zoom(struct browser *browser, const struct subject *subject, bool to_kernel)
@@ -87,7 +97,7 @@ static void toggle_code_zoom(struct browser *browser, const struct subject *subj
     snprintf(zoom.binary, sizeof zoom.binary, "%s",
              zooms_in && !to_kernel ? origin_binary_name(subject->origin) : "");
     browser->zoomed_code_last = zooms_in;
-    change(browser, NULL, &zoom);
+    set_zoom(browser, &zoom);
 }
 
 bool browser_zoom_out(struct browser *browser)
@@ -101,7 +111,7 @@ bool browser_zoom_out(struct browser *browser)
     } else {
         return false;
     }
-    change(browser, NULL, &zoom);
+    set_zoom(browser, &zoom);
     return true;
 }
 
@@ -135,49 +145,82 @@ static void ask_for_sort(struct browser *browser)
     try_view(browser, &options);
 }
 
-static const struct {
+static void toggle_layout(struct browser *browser, int key)
+{
+    struct report_options options = browser->study.options;
+    options.layout.is_hierarchy ^= key == 'T';
+    options.layout.sums_children ^= key == 'x';
+    options.layout.is_verbose ^= key == 'V';
+    try_view(browser, &options);
+}
+
+static const struct preset {
     int key;
+    enum view view;
     const char *label, *sort;
     u64 needed_fields;
-} views[] = {
-    {'s', "By symbol", "symbol"},
-    {'d', "By binary", "dso"},
-    {'c', "By command", "comm"},
-    {'t', "By thread", "pid"},
-    {'y', "By thread and symbol", "pid,dso,symbol"},
-    {'u', "By CPU", "cpu", SAMPLE_CPU},
-    {'l', "By source line", "srcline,symbol"},
+} presets[] = {
+    {'s', VIEW_SAMPLES, "By symbol", "symbol"},
+    {'d', VIEW_SAMPLES, "By binary", "dso"},
+    {'c', VIEW_SAMPLES, "By command", "comm"},
+    {'t', VIEW_SAMPLES, "By thread", "pid"},
+    {'y', VIEW_SAMPLES, "By thread and symbol", "pid,dso,symbol"},
+    {'u', VIEW_SAMPLES, "By CPU", "cpu", SAMPLE_CPU},
+    {'l', VIEW_SAMPLES, "By source line", "srcline,symbol"},
+    {'m', VIEW_MEMORY, "Memory accesses", NULL, SAMPLE_DATA_SRC},
+    {'e', VIEW_MEMORY, "Memory accesses by level", "mem,symbol", SAMPLE_DATA_SRC},
+    {'a', VIEW_MEMORY, "Memory accesses by data", "symbol_daddr,dso_daddr,symbol", SAMPLE_DATA_SRC},
+    {'b', VIEW_BRANCHES, "Branches", NULL, SAMPLE_BRANCH_STACK},
 };
+
+static void try_preset(struct browser *browser, const struct preset *preset)
+{
+    struct report_options options = browser->study.options;
+    options.layout.sort = preset->sort;
+    options.layout.fields = NULL;
+    options.is_of_memory = preset->view == VIEW_MEMORY;
+    options.branches = preset->view == VIEW_BRANCHES ? BRANCHES_AS_ROWS : BRANCHES_IGNORED;
+    memset(options.table.widths, 0, sizeof options.table.widths);
+    try_view(browser, &options);
+}
 
 static void choose_view(struct browser *browser)
 {
     struct study *study = &browser->study;
-    struct report_options options = study->options;
     u64 fields = recording_sample_fields(study->recording);
     struct menu menu = {0};
     offer(&menu, 'o', "As first opened");
-    for (size_t i = 0; i < COUNT_OF(views); i++)
-        if (!(views[i].needed_fields & ~fields))
-            offer(&menu, views[i].key, "%s", views[i].label);
+    for (size_t i = 0; i < COUNT_OF(presets); i++)
+        if (!(presets[i].needed_fields & ~fields))
+            offer(&menu, presets[i].key, "%s", presets[i].label);
     offer(&menu, 'k', "By keys that you type, as for --sort");
-    offer(&menu, 'T', options.layout.is_hierarchy ? "As a flat table" : "As a hierarchy");
-    if (fields & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER))
-        offer(&menu, 'x', options.layout.sums_children ? "Without children" : "With children");
+    offer(&menu, 'T', study->layout.is_hierarchy ? "As a flat table" : "As a hierarchy");
+    if (fields & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER) && study->layout.view == VIEW_SAMPLES)
+        offer(&menu, 'x', study->layout.sums_children ? "Without children" : "With children");
     int key = dialog_choose(browser_backdrop(browser), "Views", menu.choices, menu.count);
-    for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (views[i].key != key)
-            continue;
-        options.layout.sort = views[i].sort;
-        options.layout.fields = NULL;
-        memset(options.table.widths, 0, sizeof options.table.widths);
-        try_view(browser, &options);
-    }
+    for (size_t i = 0; i < COUNT_OF(presets); i++)
+        if (presets[i].key == key)
+            try_preset(browser, &presets[i]);
     if (key == 'o')
         try_view(browser, &browser->first_view);
     else if (key == 'k')
         ask_for_sort(browser);
     else if (key == 'T' || key == 'x')
-        browser_act(browser, key);
+        toggle_layout(browser, key);
+}
+
+static void toggle_socket_zoom(struct browser *browser, const struct subject *subject)
+{
+    struct report_options options = browser->study.options;
+    u64 socket = facts_number(subject->key.facts, FACT_SOCKET);
+    if (!options.table.has_socket && !socket) {
+        tell(browser, "No socket",
+             "This row is of no one socket. Press o and k to sort by socket.");
+        return;
+    }
+    options.table.has_socket = !options.table.has_socket;
+    options.table.socket = options.table.has_socket ? (unsigned)socket - 1 : 0;
+    try_view(browser, &options);
 }
 
 static void ask_for_limit(struct browser *browser, const struct subject *subject)
@@ -241,8 +284,11 @@ static void open_samples(struct browser *browser, const struct subject *subject)
     if (!subject->exists || !may_reread(browser))
         return;
     table_view_append_line(&browser->view, (struct line){subject->row}, &title);
-    if (subject->details & ~(unsigned)SAMPLE_DETAILS)
-        tell(browser, "No samples", "Samples cannot be picked by the keys of this view.");
+    const struct study *study = &browser->study;
+    if (subject->details & ~(unsigned)SAMPLE_DETAILS || cursor_left(&subject->key.facts) ||
+        study->layout.view == VIEW_BRANCHES || study->options.table.has_socket)
+        tell(browser, "No samples",
+             "Samples cannot be picked by the keys of this view. Press o for another.");
     else
         show_samples(&browser->study, &subject->key, subject->details,
                      text_string(&title) + strspn(text_string(&title), " "));
@@ -302,12 +348,15 @@ bool browser_act(struct browser *browser, int key)
     case 'T':
     case 'x':
     case 'V':
-        options.layout.is_hierarchy ^= key == 'T';
-        options.layout.sums_children ^= key == 'x';
-        options.layout.is_verbose ^= key == 'V';
-        if (try_view(browser, &options) && key == 'x')
-            browser->outline.direction =
-                study->layout.sums_children ? TOWARD_CALLEES : TOWARD_CALLERS;
+        toggle_layout(browser, key);
+        return true;
+    case 'S':
+        toggle_socket_zoom(browser, &subject);
+        return true;
+    case '0' ... '9':
+        options.first_sorted_event = (unsigned)key - '0';
+        if (options.first_sorted_event < study_table(study)->events.count)
+            try_view(browser, &options);
         return true;
     case 'o':
         choose_view(browser);

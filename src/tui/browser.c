@@ -3,6 +3,8 @@
 #include "tui/actions.h"
 #include "tui/panes.h"
 
+#define USUAL_SAMPLES 200
+
 // Two columns of these fit a screen of 80 by 24.
 static const struct key_help help[] = {
     {"", "Moving"},
@@ -12,6 +14,7 @@ static const struct key_help help[] = {
     {"< >", "Scroll the columns"},
     {"/", "Search as you type"},
     {"Tab", "Next event"},
+    {"0-9", "Sort by that event"},
     {"Enter m", "A menu for this line"},
     {"q Ctrl+C", "Quit"},
     {"", "Call trees"},
@@ -24,7 +27,7 @@ static const struct key_help help[] = {
     {"P", "Save as perf.hist.N"},
     {"", "Zooming"},
     {"t", "Thread or command"},
-    {"d k", "Binary, or the kernel"},
+    {"d k S", "Binary, kernel, socket"},
     {"Esc", "Undo a search or zoom"},
     {"F", "Relative percentages"},
     {"", "Views"},
@@ -218,6 +221,7 @@ void browser_run(struct recording *recording, const struct analysis_options *ana
     struct annotation_options annotating = *options->annotation;
     browser.study.annotating = &annotating;
     browser.study.code = options->code;
+    browser.study.most_samples = options->most_samples ? options->most_samples : USUAL_SAMPLES;
     browser.study.code.hides_source = annotating.hides_source;
     annotating.hides_source = false; // a key brings it back
     if (screen_open(&screen, recording->context, options->uses_colour))

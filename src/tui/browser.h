@@ -11,6 +11,7 @@ struct browser_options {
     struct code_settings code;
     // If set, it opens at the hottest of these functions. With a symbol, that is all that it shows.
     const struct hot_function_options *functions;
+    unsigned most_samples; // to show of a row; 0 for the default
     bool uses_colour;
 };
 

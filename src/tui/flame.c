@@ -238,9 +238,8 @@ static void draw_footer(const struct flame *flame)
     SCOPED_TEXT label = text_empty(study->context);
     append_label(flame, box, &label);
     char text[sizeof flame->search.text + 64];
-    snprintf(text, sizeof text, "%.2f%%  %s sample%s",
-             study_share(study, 0, box->node.total.period), with_commas(box->node.total.count).text,
-             box->node.total.count == 1 ? "" : "s");
+    snprintf(text, sizeof text, "%.2f%%  %s %s", study_share(study, 0, box->node.total.period),
+             with_commas(box->node.total.count).text, study_unit(study, box->node.total.count));
     draw_detail_line(study->screen, text_string(&label), binary ? binary->shown_path : "", text);
     snprintf(text, sizeof text, "/%s: %.2f%%", flame->search.text,
              study_share(study, 0, flame->matched_period));

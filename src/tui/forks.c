@@ -42,6 +42,8 @@ void append_frame_label(struct places *places, const struct place *place, enum p
                         struct text *text)
 {
     const struct binary *binary = place_origin(places, place)->binary;
+    if (binary && binary->identity.kind == BINARY_KERNEL) // its offsets are addresses
+        binary = NULL;
     if (place->kind != PLACE_ADDRESS)
         path_append_label(places, place, key, text);
     else

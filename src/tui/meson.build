@@ -7,6 +7,7 @@ tui_sources = files(
   'code_view.c',
   'curses_library.c',
   'dialog.c',
+  'figures.c',
   'flame.c',
   'forks.c',
   'listing.c',

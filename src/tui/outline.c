@@ -181,7 +181,12 @@ static bool is_last_level(const struct study *study, unsigned level)
     return level + 1 == study->layout.level_count;
 }
 
-// The symbol is searched if there is one, and otherwise every cell.
+bool outline_searches(const struct outline *outline, const struct column *column)
+{
+    return column->details & (DETAIL_SYMBOL | DETAIL_LINE) || column->facts ||
+           !(outline->study->layout.details & DETAIL_SYMBOL);
+}
+
 static bool has_match(const struct outline *outline, const struct row *row)
 {
     const struct layout *layout = &outline->study->layout;
@@ -190,8 +195,7 @@ static bool has_match(const struct outline *outline, const struct row *row)
         const struct column *column = layout->shown.columns[i];
         if (!column_is_key(column))
             continue;
-        if ((column->details & DETAIL_SYMBOL || !(layout->details & DETAIL_SYMBOL)) &&
-            text_search(cell, outline->search.text))
+        if (outline_searches(outline, column) && text_search(cell, outline->search.text))
             return true;
         cell += strlen(cell) + 1;
     }
@@ -279,7 +283,8 @@ u64 outline_find(struct outline *outline, struct line wanted)
 u64 outline_find_key(struct outline *outline, const struct text *key)
 {
     struct row row;
-    for (u64 i = first_row(outline); i < end_row(outline) && outline_row(outline, i, &row); i++)
+    for (u64 i = first_row(outline);
+         key->length && i < end_row(outline) && outline_row(outline, i, &row); i++)
         if (row.key_size == key->length && memcmp(row.key, key->bytes, key->length) == 0)
             return i;
     return first_row(outline);

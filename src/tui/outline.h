@@ -59,6 +59,9 @@ u64 outline_find_key(struct outline *outline, const struct text *key);
 // The number of the line that hides this one when it is closed. Its own if there is none.
 u64 outline_parent(struct outline *outline, u64 number);
 
+// Names of commands and binaries are searched only in a view that has no symbols.
+bool outline_searches(const struct outline *outline, const struct column *column);
+
 struct row_key outline_key(const struct outline *outline, const struct row *row);
 // Null if the row does not tell binaries apart.
 const struct origin *outline_origin(const struct outline *outline, const struct row *row);

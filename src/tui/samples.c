@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 
-#define MOST_SAMPLES 200
 #define NS_PER_SECOND 1000000000
 
 struct examples {
@@ -164,7 +163,7 @@ void show_samples(struct study *study, const struct row_key *key, unsigned detai
     struct sample_stream *stream =
         is_fine ? sample_stream_open(study->recording, &study->analysis, &options) : NULL;
     for (const struct stream_item *item; stream && is_fine &&
-                                         examples.stacks.count < MOST_SAMPLES &&
+                                         examples.stacks.count < study->most_samples &&
                                          (item = sample_stream_next(stream));)
         if (item->event->index < study->profile->totals.count && task_matches(&examples, item) &&
             code_matches(&examples, item))

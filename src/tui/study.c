@@ -7,8 +7,10 @@
 #include <stdio.h>
 
 // These make more places of one function, so a profile has to have exactly those of its view.
-#define SPLITTING_DETAILS (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)
+#define SPLITTING_DETAILS                                                                          \
+    (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START | DETAIL_SYMBOL_SIZE)
 #define STACKS_PER_UPDATE 4096
+#define LEAST_NAME_WIDTH 16
 
 void study_init(struct study *study, struct screen *screen, struct recording *recording,
                 const struct analysis_options *analysis)
@@ -154,17 +156,9 @@ static bool has_collected(const struct study *study, const struct profile_option
            (!wanted->chain_details || have->chain_details) &&
            !((wanted->chain_details ^ have->chain_details) & SPLITTING_DETAILS) &&
            !(wanted->facts & ~have->facts) && hash_fields(wanted) == study->collected_fields &&
-           wanted->shows_paths == have->shows_paths;
-}
-
-static bool plan_view(struct recording *recording, const struct report_options *options,
-                      struct layout *layout, struct graph_options *graph,
-                      struct profile_options *wanted)
-{
-    return report_plan(recording, options, layout, graph, wanted) &&
-           (layout->measure_count != MEASURE_COUNT ||
-            context_fail(recording->context, FAILURE_USAGE,
-                         "the columns op, cache, memory, snoop and dtlb are only for --stdio"));
+           wanted->shows_paths == have->shows_paths && wanted->view == have->view &&
+           wanted->history == have->history && wanted->has_socket == have->has_socket &&
+           wanted->socket == have->socket;
 }
 
 // A failure is final, so the plan is tried in a context of its own.
@@ -178,7 +172,7 @@ bool study_allows(const struct study *study, const struct report_options *option
     struct layout layout;
     struct graph_options graph;
     struct profile_options wanted;
-    if (plan_view(&recording, options, &layout, &graph, &wanted)) {
+    if (report_plan(&recording, options, &layout, &graph, &wanted)) {
         widen(study, &wanted);
         if (!has_collected(study, &wanted) && !study_can_reread(study))
             context_fail(&trial, FAILURE_USAGE,
@@ -228,6 +222,8 @@ static bool sum_rows(struct study *study)
     study->stacks_passed = 0;
     study->rows = rows_create(study->profile, study->recording, &study->layout, &summing);
     study->stack_count = study->stacks_passed;
+    if (study->rows && study->table >= study->rows->tables.count)
+        study->table = 0;
     return study->rows;
 }
 
@@ -237,7 +233,7 @@ bool study_set_view(struct study *study, const struct report_options *options)
     rows_destroy(study->rows);
     study->rows = NULL;
     study->options = *options;
-    if (!plan_view(study->recording, options, &study->layout, &study->graph, &wanted))
+    if (!report_plan(study->recording, options, &study->layout, &study->graph, &wanted))
         return false;
     widen(study, &wanted);
     if (!has_collected(study, &wanted)) {
@@ -280,6 +276,13 @@ double study_share(const struct study *study, size_t column, u64 period)
     return total ? 100.0 * (double)period / (double)total : 0;
 }
 
+const char *study_unit(const struct study *study, u64 count)
+{
+    if (study->layout.view == VIEW_BRANCHES)
+        return count == 1 ? "branch" : "branches";
+    return count == 1 ? "sample" : "samples";
+}
+
 static void write_badge(struct pen *pen, enum style style, const char *text)
 {
     pen_write(pen, STYLE_BAR, " ");
@@ -305,20 +308,24 @@ void study_draw_title(const struct study *study, const char *badge)
         pen_write_last(&pen, STYLE_ALERT, text);
 
     u64 samples = 0;
+    int room_for_name = MAX(pen_room(&pen) / 2 / (int)table->events.count, LEAST_NAME_WIDTH);
     vec_for_each (event, &table->events) {
-        pen_format(&pen, STYLE_BAR_STRONG, "%s%s", event == table->events.items ? "" : ", ",
-                   (*event)->name);
+        pen_write(&pen, STYLE_BAR, event == table->events.items ? "" : ", ");
+        pen_write_name(&pen, look_of(study->screen, STYLE_BAR_STRONG), (*event)->name,
+                       room_for_name);
         samples += study->zoomed_totals.items[(*event)->index].count;
     }
     if (study->rows->tables.count > 1)
         pen_format(&pen, STYLE_BAR, " (%u of %zu)", study->table + 1, study->rows->tables.count);
-    pen_format(&pen, STYLE_BAR, "  %s sample%s ", with_commas(samples).text,
-               samples == 1 ? "" : "s");
+    pen_format(&pen, STYLE_BAR, "  %s %s ", with_commas(samples).text, study_unit(study, samples));
     snprintf(text, sizeof text, "%d:%s", zoom->task_id, zoom->task_name);
     if (zoom->task_detail)
         write_badge(&pen, STYLE_BADGE, zoom->task_detail == DETAIL_COMM ? zoom->task_name : text);
     if (zoom_is_on_code(zoom))
         write_badge(&pen, STYLE_BADGE, zoom->is_in_kernel ? "kernel" : zoom->binary);
+    snprintf(text, sizeof text, "socket %u", study->options.table.socket);
+    if (study->options.table.has_socket)
+        write_badge(&pen, STYLE_BADGE, text);
     if (study->options.is_relative)
         pen_write(&pen, STYLE_BAR, " relative ");
     snprintf(text, sizeof text, "  %s ", base_name(study->recording->name));

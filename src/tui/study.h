@@ -38,6 +38,7 @@ struct study {
     u32 table;
     const struct annotation_options *annotating;
     struct code_settings code;
+    unsigned most_samples;       // that are shown as examples
     struct annotator *annotator; // made at the first need
 
     // The rest is study.c's.
@@ -94,6 +95,9 @@ bool study_zoom_has_origin(const struct study *study, const struct origin *origi
 // tell only functions apart.
 MUST_CHECK bool study_gather(struct study *study, struct paths *paths, u64 least,
                              enum direction direction, bool of_rows);
+
+// The word for that many of what the view counts.
+const char *study_unit(const struct study *study, u64 count);
 
 // Draws the top line: the event, its samples and the zooms.
 void study_draw_title(const struct study *study, const char *badge);

@@ -1,5 +1,6 @@
 #include "tui/table_view.h"
 
+#include "tui/figures.h"
 #include "tui/forks.h"
 
 #include <inttypes.h>
@@ -19,6 +20,7 @@ struct grid {
     int widths[MOST_COLUMNS];
     size_t gauge_after; // the column that the gauge follows; SIZE_MAX if there is none
     int keys_x;
+    bool is_cut; // the last column is mostly off the screen
 };
 
 int table_view_top(const struct table_view *view)
@@ -61,6 +63,23 @@ static void measure_lines(struct table_view *view, u64 first, u64 count)
     }
 }
 
+static int slot_width(const struct column *column)
+{
+    return MAX((int)column->least_width, SHARE_WIDTH);
+}
+
+// Gives cells that no column needs to those that were cut.
+static void share_out(const struct table_view *view, struct grid *grid, int spare)
+{
+    const struct study *study = view->outline->study;
+    for (size_t i = 0; i < study->layout.shown.count && spare > 0; i++) {
+        bool may_grow = grid->widths[i] && !study->options.table.widths[i];
+        int more = may_grow ? CLAMP(view->widths[i] - grid->widths[i], 0, spare) : 0;
+        grid->widths[i] += more;
+        spare -= more;
+    }
+}
+
 static struct grid plan_grid(struct table_view *view)
 {
     const struct study *study = view->outline->study;
@@ -72,18 +91,29 @@ static struct grid plan_grid(struct table_view *view)
         const struct column *column = layout->shown.columns[i];
         int given = (int)study->options.table.widths[i];
         if (!column_is_key(column)) {
-            grid.widths[i] = (given ? given : (int)column->least_width) * events;
+            grid.widths[i] =
+                (given ? given : slot_width(column)) * (int)figure_slot_count(study, column);
             grid.keys_x += keys ? 0 : grid.widths[i] + GAP;
             grid.gauge_after = keys ? grid.gauge_after : i;
         } else if (keys++ >= view->keys_skipped || layout->is_hierarchy) {
-            int most = MAX(screen_width / (column->details & DETAIL_SYMBOL ? 3 : 6), 12);
+            bool is_name = column->details & DETAIL_SYMBOL || column->facts & NAMED_FACTS;
+            int most = MAX(screen_width / (is_name ? 4 : column->facts ? 5 : 6), 12);
             int natural = MAX(MIN(view->widths[i], most), (int)strlen(heading_of(study, i)));
             grid.widths[i] = given ? given : i + 1 == layout->shown.count ? screen_width : natural;
         }
     }
     if (screen_width < LEAST_WIDTH_FOR_GAUGES * (events + 1) / 2)
         grid.gauge_after = SIZE_MAX;
-    grid.keys_x += grid.gauge_after == SIZE_MAX ? 0 : GAUGE_WIDTH + 1;
+    int gauge = grid.gauge_after == SIZE_MAX ? 0 : GAUGE_WIDTH + 1, last_x = MARK_WIDTH + gauge;
+    grid.keys_x += gauge;
+    size_t last = layout->shown.count - 1;
+    for (size_t i = 0; i < last; i++)
+        last_x += grid.widths[i] ? grid.widths[i] + GAP : 0;
+    grid.is_cut = !layout->is_hierarchy && last_x + SHARE_WIDTH > screen_width;
+    int last_width = column_is_key(layout->shown.columns[last])
+                         ? MAX(view->widths[last], (int)strlen(heading_of(study, last)))
+                         : grid.widths[last];
+    share_out(view, &grid, screen_width - GAP - last_x - last_width);
     return grid;
 }
 
@@ -92,6 +122,20 @@ static const char *tree_title(const struct outline *outline)
     if (outline->direction == TOWARD_CALLERS)
         return "callers";
     return outline->study->layout.sums_children ? "callees" : "callers, outermost first";
+}
+
+static void write_figure_headings(const struct study *study, struct pen *pen, size_t i, int width,
+                                  int gap)
+{
+    const struct column *column = study->layout.shown.columns[i];
+    unsigned count = column_is_of_accesses(column) ? figure_slot_count(study, column) : 1;
+    for (unsigned slot = 0; slot < count; slot++) {
+        const char *name =
+            column_is_of_accesses(column) ? figure_slot_name(study, column, slot) : NULL;
+        pen_format(pen, STYLE_HEADING, "%*s", width / (int)count,
+                   name ? name : heading_of(study, i));
+    }
+    pen->x += gap;
 }
 
 static void draw_headings(const struct table_view *view, const struct grid *grid)
@@ -105,14 +149,22 @@ static void draw_headings(const struct table_view *view, const struct grid *grid
         const char *heading = heading_of(study, i);
         int width = grid->widths[i];
         if (!column_is_key(column))
-            pen_format(&pen, STYLE_HEADING, "%*s%*s", width, heading,
-                       GAP + (i == grid->gauge_after ? GAUGE_WIDTH + 1 : 0), "");
+            write_figure_headings(study, &pen, i, width,
+                                  GAP + (i == grid->gauge_after ? GAUGE_WIDTH + 1 : 0));
         else if (layout->is_hierarchy)
             pen_format(&pen, STYLE_HEADING, "%s%s", keys++ ? " / " : "",
                        heading + strspn(heading, " "));
         else if (width)
             pen_format(&pen, STYLE_HEADING, "%-*.*s  ", i + 1 < layout->shown.count ? width : 0,
                        width, heading);
+    }
+    if (grid->is_cut || (view->keys_skipped && !layout->is_hierarchy)) {
+        pen.x = 0;
+        pen_write_last(&pen, STYLE_BADGE,
+                       !grid->is_cut        ? " < more "
+                       : view->keys_skipped ? " < more > "
+                                            : " more > ");
+        return;
     }
     char title[64];
     snprintf(title, sizeof title, "trees show %s ", tree_title(view->outline));
@@ -123,11 +175,6 @@ static void draw_headings(const struct table_view *view, const struct grid *grid
 static const char *mark_of(const struct screen *screen, struct line line)
 {
     return !line.can_open ? " " : line.is_open ? glyph(screen, "▾", "-") : glyph(screen, "▸", "+");
-}
-
-static void write_share(struct pen *pen, double share, int width)
-{
-    pen_format(pen, style_of_share(share), "%*.2f%%", MAX(width - 1, 0), share);
 }
 
 static void write_gauge(struct pen *pen, double share, bool is_faint)
@@ -151,8 +198,7 @@ static void write_cell(struct table_view *view, struct pen *pen, const struct ro
                        const struct column *column, const char *cell, int width)
 {
     const struct study *study = view->outline->study;
-    bool is_searched = column->details & DETAIL_SYMBOL || !(study->layout.details & DETAIL_SYMBOL);
-    pen->mark = is_searched ? view->outline->search.text : NULL;
+    pen->mark = outline_searches(view->outline, column) ? view->outline->search.text : NULL;
     width = MIN(width, pen_room(pen));
     if (!(column->details & DETAIL_SYMBOL) || *cell != '[' || strnlen(cell, 4) < 4 || width < 8) {
         pen_write_name(pen, pen_look(pen, STYLE_PLAIN), cell, width);
@@ -168,16 +214,10 @@ static void write_cell(struct table_view *view, struct pen *pen, const struct ro
 static void write_figures(const struct study *study, struct pen *pen, const struct row *row,
                           const struct column *column, int width)
 {
-    size_t events = study_table(study)->events.count;
-    for (size_t i = 0; i < events; i++) {
-        u64 value = row->figures[row_figure(study->rows, i, column->figure)];
-        if (column->is_percentage)
-            write_share(pen, study_share(study, i, value), width / (int)events);
-        else if (column->is_mean)
-            pen_format(pen, STYLE_PLAIN, "%*.1f", width / (int)events,
-                       row_mean(study->rows, row->figures, i, column));
-        else
-            pen_format(pen, STYLE_PLAIN, "%*" PRIu64, width / (int)events, value);
+    unsigned count = figure_slot_count(study, column);
+    for (unsigned slot = 0; slot < count; slot++) {
+        struct figure_text figure = figure_in_slot(study, column, row->figures, slot);
+        pen_format(pen, figure.style, " %*s", MAX(width / (int)count - 1, 0), figure.text);
     }
 }
 
@@ -249,11 +289,12 @@ static void draw_branch(struct table_view *view, const struct grid *grid, struct
     double share = share_of_branch(study, &branch);
     pen_pad(pen, STYLE_PLAIN, MARK_WIDTH);
     if (study->graph.value == GRAPH_PERCENT)
-        pen_format(pen, STYLE_FAINT, "%*.2f%%", SHARE_WIDTH - 1, share);
+        pen_format(pen, STYLE_PLAIN, "%*.2f%%", SHARE_WIDTH - 1, share);
     else
-        pen_format(pen, STYLE_FAINT, "%*" PRIu64, SHARE_WIDTH,
+        pen_format(pen, STYLE_PLAIN, "%*" PRIu64, SHARE_WIDTH,
                    study->graph.value == GRAPH_COUNT ? branch.total.count : branch.total.period);
-    if (layout->has_self_column && view->outline->direction == TOWARD_CALLEES && branch.own.count) {
+    if (layout->sums_children && !study->options.layout.fields &&
+        view->outline->direction == TOWARD_CALLEES && branch.own.count) {
         pen_pad(pen, STYLE_PLAIN, MARK_WIDTH + grid->widths[0] + GAP);
         pen_format(pen, STYLE_FAINT, "%*.2f%%", SHARE_WIDTH - 1,
                    study_share(study, 0, branch.own.period));
@@ -298,15 +339,9 @@ void table_view_append_line(struct table_view *view, struct line line, struct te
             row.cells += strlen(row.cells) + 1;
             continue;
         }
-        for (size_t event = 0; event < study_table(study)->events.count; event++) {
-            u64 value = row.figures[row_figure(study->rows, event, column->figure)];
-            if (column->is_percentage)
-                text_format(text, "%*.2f%%", SHARE_WIDTH - 1, study_share(study, event, value));
-            else if (column->is_mean)
-                text_format(text, " %8.1f", row_mean(study->rows, row.figures, event, column));
-            else
-                text_format(text, " %12" PRIu64, value);
-        }
+        for (unsigned slot = 0; slot < figure_slot_count(study, column); slot++)
+            text_format(text, " %*s", slot_width(column) - 1,
+                        figure_in_slot(study, column, row.figures, slot).text);
     }
 }
 
@@ -333,8 +368,8 @@ static void draw_detail(struct table_view *view, struct line line)
     }
     char samples[64];
     bool is_self = !line.is_branch && outline->study->layout.sums_children;
-    snprintf(samples, sizeof samples, "%s %ssample%s", with_commas(count).text,
-             is_self ? "own " : "", count == 1 ? "" : "s");
+    snprintf(samples, sizeof samples, "%s %s%s", with_commas(count).text, is_self ? "own " : "",
+             study_unit(outline->study, count));
     draw_detail_line(outline->study->screen, text_string(&name),
                      origin && origin->binary ? origin->binary->shown_path : "", samples);
 }
