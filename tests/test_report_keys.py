@@ -88,6 +88,8 @@ def test_an_unknown_field_is_refused(perflite):
 
 def test_tasks_are_listed_below_their_parents(perflite, tmp_path):
     recording = profile(tmp_path, False)
+    recording.fork(150, 140)
+    recording.comm(140, "early")
     recording.fork(200, 150)
     recording.sample(0x1000, pid=50)
     assert perflite.report(recording, "--tasks").splitlines() == [
@@ -97,7 +99,8 @@ def test_tasks_are_listed_below_their_parents(perflite, tmp_path):
         "       100      100       -1 | app",
         "       100      101      100 |  worker",
         "       200      200      100 |  child",
-        "       150      150      200 |   child"]
+        "       150      150      200 |   child",
+        "       140      140      150 |    early"]
     sweep_allocations(perflite, tmp_path, ["report", "-i", "test.data", "--tasks"], stride=2)
 
 

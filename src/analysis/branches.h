@@ -38,8 +38,8 @@ struct branch_counts {
     u32 kinds;                           // a set
 };
 
-// `note` is a place's; 0 adds nothing.
-void branch_counts_add_note(struct branch_counts *counts, u64 note, u64 samples);
+// `word` is a place's note; 0 adds nothing.
+void branch_counts_add_note(struct branch_counts *counts, u64 word, u64 samples);
 void branch_counts_add(struct branch_counts *sum, const struct branch_counts *counts);
 // Appends what a graph says after the frame's label, if anything.
 void branch_counts_append(const struct branch_counts *counts, struct text *text);

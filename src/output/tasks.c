@@ -7,15 +7,12 @@
 #include "perfdata/reader.h"
 #include "perfdata/sample.h"
 
-// Tasks are numbered as they appear, so a parent's number is below its children's.
 struct task {
     s32 pid, tid;
     u32 parent, name; // or NO_ID
     u32 latest;       // in the first task to have a tid, the last
     u32 child, sibling;
-    u32 depth;
     bool has_exited;
-    bool is_superseded; // it was mentioned before the record of its making
 };
 
 struct family {
@@ -44,8 +41,6 @@ static u32 add_task(struct family *family, s32 pid, s32 tid, u32 parent)
     if (first == NO_ID)
         return id_table_add(family->context, &family->by_tid, hash_pair((u32)tid, 0), id) ? id
                                                                                           : NO_ID;
-    struct task *earlier = &family->tasks.items[family->tasks.items[first].latest];
-    earlier->is_superseded = !earlier->has_exited;
     return family->tasks.items[first].latest = id;
 }
 
@@ -62,6 +57,28 @@ static void name_task(struct family *family, u32 id, struct record_text name)
             string_table_add(family->context, &family->names, name.bytes, name.length);
 }
 
+static bool descends_from(const struct family *family, u32 id, u32 ancestor)
+{
+    while (id != NO_ID && id != ancestor)
+        id = family->tasks.items[id].parent;
+    return id == ancestor;
+}
+
+// A task may be mentioned, even as a parent, before the record of its making.
+static void fork_task(struct family *family, const struct task_record *fork)
+{
+    u32 parent = task_for(family, fork->parent_pid, fork->parent_tid);
+    u32 first = first_with_tid(family, fork->tid);
+    u32 id = first == NO_ID ? 0 : family->tasks.items[first].latest;
+    struct task *known = &family->tasks.items[id];
+    if (!id || known->has_exited || known->parent != NO_ID) {
+        add_task(family, fork->pid, fork->tid, parent);
+    } else if (parent != NO_ID && !descends_from(family, parent, id)) {
+        known->parent = parent;
+        known->name = family->tasks.items[parent].name;
+    }
+}
+
 static void apply(struct family *family, const struct record *record)
 {
     struct comm_record comm;
@@ -70,7 +87,7 @@ static void apply(struct family *family, const struct record *record)
     if (record->type == RECORD_COMM && comm_record_parse(record, &comm)) {
         name_task(family, task_for(family, comm.pid, comm.tid), comm.name);
     } else if (record->type == RECORD_FORK && task_record_parse(record, &task)) {
-        add_task(family, task.pid, task.tid, task_for(family, task.parent_pid, task.parent_tid));
+        fork_task(family, &task);
     } else if (record->type == RECORD_EXIT && task_record_parse(record, &task)) {
         u32 first = first_with_tid(family, task.tid);
         if (first != NO_ID)
@@ -96,10 +113,8 @@ static bool link_children(struct family *family)
     u32 *order = mem_alloc_array(family->context, MEMORY_TABLES, count + 1, sizeof *order);
     if (!order)
         return false;
-    for (u32 id = 1; id <= count; id++) {
+    for (u32 id = 1; id <= count; id++)
         order[id - 1] = id;
-        tasks[id].depth = tasks[id].parent == NO_ID ? 1 : tasks[tasks[id].parent].depth + 1;
-    }
     sort_backwards(order, count, family);
     for (size_t i = 0; i < count; i++) {
         struct task *task = &tasks[order[i]];
@@ -111,11 +126,12 @@ static bool link_children(struct family *family)
     return true;
 }
 
-static void append_task(const struct family *family, const struct task *task, struct text *text)
+static void append_task(const struct family *family, const struct task *task, u32 depth,
+                        struct text *text)
 {
     text_format(text, "  %8d %8d %8d |", task->pid, task->tid,
                 task->parent == NO_ID ? -1 : family->tasks.items[task->parent].tid);
-    text_repeat(text, ' ', task->depth);
+    text_repeat(text, ' ', depth);
     const char *name = string_table_get(&family->names, task->name);
     if (task->name == NO_ID)
         text_format(text, ":%d", task->tid);
@@ -127,11 +143,10 @@ static void write_family(const struct family *family, struct output *output)
 {
     const struct task *tasks = family->tasks.items;
     text_add(&output->buffer, "#      pid      tid     ppid  comm\n");
-    for (u32 id = 0; id != NO_ID && output_flush_if_full(output);) {
-        if (!tasks[id].is_superseded)
-            append_task(family, &tasks[id], &output->buffer);
+    for (u32 id = 0, depth = 0; id != NO_ID && output_flush_if_full(output); depth++) {
+        append_task(family, &tasks[id], depth, &output->buffer);
         u32 next = tasks[id].child;
-        for (; next == NO_ID && id && id != NO_ID; id = tasks[id].parent)
+        for (; next == NO_ID && id && id != NO_ID; id = tasks[id].parent, depth--)
             next = tasks[id].sibling;
         id = next;
     }
@@ -143,7 +158,7 @@ bool tasks_write(struct recording *recording, struct output *output)
     struct family family = {context, .tasks.kind = MEMORY_TABLES};
     name_task(&family, task_for(&family, 0, 0), (struct record_text){"swapper", strlen("swapper")});
     struct reader *reader = reader_create(recording);
-    for (const struct record *record; reader && (record = reader_next(reader));)
+    for (const struct record *record; !context_failed(context) && (record = reader_next(reader));)
         apply(&family, record);
     reader_destroy(reader);
     if (!context_failed(context) && link_children(&family))
