@@ -30,10 +30,10 @@ static void go_to(struct code_view *view, u32 number)
 static bool list_lines(struct code_view *view)
 {
     view->shown.count = 0;
-    for (u32 i = 0; i < view->annotation->lines.count; i++)
-        if ((!view->study->code.hides_source ||
-             view->annotation->lines.items[i].kind == ANNOTATED_INSTRUCTION) &&
-            !vec_push(view->study->context, &view->shown, i))
+    vec_for_each (line, &view->annotation->lines)
+        if ((!view->study->code.hides_source || line->kind == ANNOTATED_INSTRUCTION) &&
+            !vec_push(view->study->context, &view->shown,
+                      (u32)(line - view->annotation->lines.items)))
             return false;
     return view->shown.count;
 }

@@ -53,7 +53,7 @@ bool outline_branch(struct outline *outline, u64 index, struct branch *branch);
 // The index of the row that a line is, or is under.
 u64 outline_row_of(struct outline *outline, struct line line);
 // The number of the line that shows the same thing, or else its row, or else 0.
-u64 outline_find(struct outline *outline, struct line line);
+u64 outline_find(struct outline *outline, struct line wanted);
 // The index of the row of the table in hand that has the key, or else of its first.
 u64 outline_find_key(struct outline *outline, const struct text *key);
 // The number of the line that hides this one when it is closed. Its own if there is none.
@@ -68,7 +68,7 @@ const struct origin *outline_origin(const struct outline *outline, const struct 
 
 void outline_set_open(struct outline *outline, struct line line, bool is_open);
 // Opens a row and everything under it.
-void outline_unfold(struct outline *outline, u64 row);
+void outline_unfold(struct outline *outline, u64 index);
 // Trees are opened only for the rows that would have one in a text report.
 void outline_set_all_open(struct outline *outline, bool is_open);
 // Makes the open trees again, after a change of direction or limit.
