@@ -5,7 +5,7 @@
 
 // What the library holds outside the budget: its code, the page cache and the statements, and
 // while it builds an index, its sorter.
-#define FOOTPRINT (2304 * KIB)
+#define FOOTPRINT (2560 * KIB)
 #define SORTER_FOOTPRINT (2 * MIB)
 #define MOST_VALUES 400           // in one statement
 #define APPLICATION_ID 0x70667465 // "pfte"
