@@ -91,6 +91,7 @@ def test_tasks_are_listed_below_their_parents(perflite, tmp_path):
     recording.fork(150, 140)
     recording.comm(140, "early")
     recording.fork(200, 150)
+    recording.fork(200, 150)
     recording.sample(0x1000, pid=50)
     assert perflite.report(recording, "--tasks").splitlines() == [
         "#      pid      tid     ppid  comm",

@@ -64,14 +64,15 @@ static bool descends_from(const struct family *family, u32 id, u32 ancestor)
     return id == ancestor;
 }
 
-// A task may be mentioned, even as a parent, before the record of its making.
+// A task may be mentioned, even as a parent, before the record of its making. And one made as
+// the recorder starts can have two such records.
 static void fork_task(struct family *family, const struct task_record *fork)
 {
     u32 parent = task_for(family, fork->parent_pid, fork->parent_tid);
     u32 first = first_with_tid(family, fork->tid);
     u32 id = first == NO_ID ? 0 : family->tasks.items[first].latest;
     struct task *known = &family->tasks.items[id];
-    if (!id || known->has_exited || known->parent != NO_ID) {
+    if (!id || known->has_exited || (known->parent != NO_ID && known->pid != fork->pid)) {
         add_task(family, fork->pid, fork->tid, parent);
     } else if (parent != NO_ID && !descends_from(family, parent, id)) {
         known->parent = parent;
