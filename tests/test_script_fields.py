@@ -224,11 +224,11 @@ def test_namespaces_are_shown_under_their_task(script):
         "\t\t[0/net: 4/0x10]"]
 
 
-def waiting(app):
+def waiting(app, order="<"):
     recording = running(app, Event("offcpu-time", config=BPF_OUTPUT, also=Sample.RAW | Sample.CPU))
     for period, chain in ((700, user_chain(WORK, MAIN)), (300, user_chain(MAIN))):
         recording.sample(0, pid=0, cpu=3, raw=struct.pack(
-            f"<II{len(chain) + 3}Q", 100, 100, period, len(chain), *chain, 1))
+            f"{order}II{len(chain) + 3}Q", 100, 100, period, len(chain), *chain, 1))
     return recording
 
 
@@ -353,6 +353,15 @@ def test_stitching_in_a_report(perflite, app):
     assert "50.00% 0.00% [.] other" in perflite.rows(recording, "-s", "sym", "-g", "none")
     assert "100.00% 0.00% [.] other" in perflite.rows(recording, "-s", "sym", "-g", "none",
                                                       "--stitch-lbr")
+
+
+@pytest.mark.unlike_perf
+def test_other_byte_order(perflite, app, tmp_path):
+    stacks = calling(app, [(100, [1, 2, 3]), (100, [1, 2, 3, 4, 5])])
+    for little, big in ((stacks, stacks), (waiting(app), waiting(app, ">"))):
+        options = ["--stitch-lbr", "-F", "+pid,+brstacksym"]
+        swapped = big.write(tmp_path / "big.data", big_endian=True)
+        assert perflite.script(swapped, *options) == perflite.script(little, *options)
 
 
 @pytest.mark.unlike_perf

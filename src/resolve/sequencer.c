@@ -508,7 +508,8 @@ struct sequencer_totals sequencer_finish(struct sequencer *sequencer, u64 malfor
     guests_share_name_lengths(sequencer->machine, (u32)sequencer->recording->events.all.count);
     warn_of(sequencer,
             sequencer->machine->guests.options.shown == MACHINES_HOST ? 0 : sequencer->of_guests,
-            "samples of virtual machines were skipped; --machines all shows them");
+            "samples of virtual machines were skipped; report and script show them with --machines "
+            "all");
     warn_of(sequencer, sequencer->options.ignores_traces ? 0 : sequencer->trace_chunks,
             sequencer->trace_chunks == 1
                 ? "piece of hardware trace was not decoded (--no-itrace silences this)"
