@@ -80,6 +80,12 @@ def test_guest_alone_is_a_share_of_the_whole(perflite, hosting):
     assert kvm(perflite, hosting(0), "--guestkallsyms=kallsyms") == GUEST_ROWS
 
 
+def test_shares_of_the_modes(perflite, hosting):
+    assert kvm(perflite, hosting(0), "--host", "-s comm --show-cpu-utilization") == [
+        "60.00% 0.00% 0.00% 40.00% 20.00% :501", "30.00% 0.00% 0.00% 30.00% 0.00% :601",
+        "10.00% 4.00% 6.00% 0.00% 0.00% vcpu"]
+
+
 def test_filters(perflite, hosting):
     assert kvm(perflite, hosting(0), "--host --guestkallsyms kallsyms",
                "-s comm,sym --tid 601") == ["30.00% :601 [g] idle"]

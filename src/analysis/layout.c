@@ -252,6 +252,10 @@ bool layout_plan(struct context *context, const struct layout_options *options,
             add_column(&layout->shown, column_named("overhead_sys"));
             add_column(&layout->shown, column_named("overhead_us"));
         }
+        if (options->shows_modes && options->has_guests) {
+            add_column(&layout->shown, column_named("overhead_guest_sys"));
+            add_column(&layout->shown, column_named("overhead_guest_us"));
+        }
         if (options->shows_samples)
             add_column(&layout->shown, column_named("sample"));
         if (options->shows_period)

@@ -9,6 +9,7 @@ struct layout_options {
     const char *sort, *fields; // lists of names, or null; a leading '+' adds to the default
     bool sums_children, shows_samples, shows_period, shows_parent, is_verbose;
     bool is_hierarchy;
+    bool has_guests; // `shows_modes` then covers theirs
     bool shows_modes, shows_nanoseconds, shows_raw_traces;
     enum view view;
     const char *default_sort;    // null for the usual one

@@ -259,6 +259,7 @@ static void write_report(struct session *session, struct settings *settings,
                          struct analysis *analysis)
 {
     struct report_options *report = &settings->report;
+    report->layout.has_guests = shows_guests(&settings->analysis.search.guests);
     report->layout.is_verbose = settings->analysis.verbosity;
     report->table.time_slices = settings->analysis.filter.times;
     report->has_header = settings->analysis.shows_header;
