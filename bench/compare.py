@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -96,7 +98,10 @@ class Bench:
         if job in PERF_SCRIPTS:
             arguments = ["script", *arguments[-2:], "-s", *PERF_SCRIPTS[job]]
         for perf in self.perfs:
-            if theirs := self.attempt("", version_of(perf), [perf, *arguments]):
+            command = [perf, *arguments]
+            if job in PERF_SCRIPTS:  # perf takes its modules from the first python3 on PATH
+                command[:1] = ["env", f"PATH=/usr/bin:{os.defpath}", shutil.which(perf) or perf]
+            if theirs := self.attempt("", version_of(perf), command):
                 print_row("", version_of(perf),
                           f"{theirs}  {theirs.seconds / ours.seconds:6.1f}x the time"
                           f"  {theirs.mebibytes / ours.mebibytes:6.1f}x the memory")

@@ -1,7 +1,6 @@
 """`export` to SQLite and PostgreSQL, read by sqlite3, psql, and perf's viewer."""
 
 import json
-import os
 import resource
 import subprocess
 from itertools import count
@@ -398,7 +397,7 @@ def test_a_failed_connection_shows_no_password(perflite, tmp_path, app, host, wo
 
 def with_qt(tmp_path):
     return {"QT_QPA_PLATFORM": "offscreen", "XDG_RUNTIME_DIR": str(tmp_path), "HOME": str(tmp_path),
-            "PATH": os.environ["PATH"], "PERF_EXEC_PATH": str(PERF_SCRIPTS.parents[1]),
+            "PATH": "/usr/bin:/bin", "PERF_EXEC_PATH": str(PERF_SCRIPTS.parents[1]),
             "PYTHONDONTWRITEBYTECODE": "1"}
 
 
