@@ -3,7 +3,6 @@
 #include "base/context.h"
 #include "base/hash.h"
 #include "base/workers.h"
-#include "resolve/name_cache.h"
 
 #include <endian.h>
 
@@ -33,7 +32,7 @@ struct batch_row {
 };
 
 struct examiner {
-    frame_vec chain, frames;
+    frame_vec chain, frames, rider_frames;
     VEC(const struct frame_names *) names;
     VEC(struct pending_sample) samples;
     VEC(struct batch_row) rows;
@@ -44,6 +43,7 @@ struct examiner {
 
 struct examination {
     struct checkup *checkup;
+    const struct checkup_rider *rider;
     struct name_cache *names;
     struct examiner *examiners;
     struct tally *by_path; // a key is a path with its NUL, then a `struct trouble`
@@ -67,7 +67,6 @@ static void examine_stack(struct examiner *examiner, struct worker *worker,
     const struct event_attr *attr = &item->layout->attr;
     frame_vec *chain = &examiner->chain;
     u64 dumps = walker->totals.dumps;
-    chain->count = 0;
     if (!walker_add_chain(walker, sample, batch_deferred_chain(&worker->batch, item), chain))
         return;
     size_t user_count = 0;
@@ -97,9 +96,9 @@ static void examine_stack(struct examiner *examiner, struct worker *worker,
 }
 
 static bool examine_samples(struct context *context, struct examiner *examiner,
-                            struct worker *worker)
+                            struct worker *worker, const struct checkup_rider *rider)
 {
-    examiner->frames.count = examiner->samples.count = 0;
+    examiner->frames.count = examiner->rider_frames.count = examiner->samples.count = 0;
     vec_for_each (item, &worker->batch.items) {
         struct sample sample;
         if (item->type != RECORD_SAMPLE ||
@@ -116,9 +115,12 @@ static bool examine_samples(struct context *context, struct examiner *examiner,
                                 !worker->walker.view->kernel_maps &&
                                 !attr_has(&item->layout->attr, ATTR_EXCLUDE_KERNEL),
         };
+        examiner->chain.count = 0;
         if (event_has_chains(item->layout))
             examine_stack(examiner, worker, item, &sample, &pending);
-        if (!vec_push(context, &examiner->samples, pending))
+        if (!vec_push(context, &examiner->samples, pending) ||
+            (rider && !rider->see(rider->argument, worker, item, &sample, &examiner->chain,
+                                  &examiner->rider_frames)))
             return false;
     }
     examiner->dumps = worker->walker.totals;
@@ -269,18 +271,36 @@ static void deliver(struct examination *examination, const struct examiner *exam
             return;
 }
 
+// The rider's frames go after the checkup's own.
+static bool name_frames(struct examination *examination, struct examiner *examiner, unsigned worker)
+{
+    struct context *context = examination->checkup->context;
+    frame_vec *frames = &examiner->frames;
+    const frame_vec *more = &examiner->rider_frames;
+    if (!vec_reserve(context, frames, more->count))
+        return false;
+    if (more->count)
+        memcpy(&frames->items[frames->count], more->items, more->count * sizeof *more->items);
+    frames->count += more->count;
+    return vec_reserve(context, &examiner->names, frames->count + NAMES_AHEAD) &&
+           name_cache_lookup(examination->names, worker, frames->items, frames->count,
+                             examiner->names.items);
+}
+
 static void process(void *argument, struct worker *worker)
 {
     struct examination *examination = argument;
     struct context *context = examination->checkup->context;
+    const struct checkup_rider *rider = examination->rider;
     struct examiner *examiner = &examination->examiners[worker->index];
     examiner->frames.kind = examiner->names.kind = examiner->samples.kind = MEMORY_BATCHES;
-    bool is_counted =
-        examine_samples(context, examiner, worker) &&
-        vec_reserve(context, &examiner->names, examiner->frames.count + NAMES_AHEAD) &&
-        name_cache_lookup(examination->names, worker->index, examiner->frames.items,
-                          examiner->frames.count, examiner->names.items) &&
-        count_samples(context, examiner);
+    bool is_counted = examine_samples(context, examiner, worker, rider) &&
+                      name_frames(examination, examiner, worker->index) &&
+                      count_samples(context, examiner);
+    if (is_counted && rider)
+        rider->finish(
+            rider->argument, worker, examiner->rider_frames.items,
+            &examiner->names.items[examiner->frames.count - examiner->rider_frames.count]);
     name_cache_release(examination->names, worker->index);
     if (is_counted && worker_take_turn(worker))
         deliver(examination, examiner, &worker->batch);
@@ -296,6 +316,7 @@ static void dismiss(struct checkup *checkup, struct examiner *examiner)
     walk_totals_add(&checkup->dumps, &examiner->dumps);
     vec_free(context, &examiner->chain);
     vec_free(context, &examiner->frames);
+    vec_free(context, &examiner->rider_frames);
     vec_free(context, &examiner->names);
     vec_free(context, &examiner->samples);
     vec_free(context, &examiner->rows);
@@ -308,17 +329,22 @@ static void examine(struct examination *examination, struct recording *recording
     struct checkup *checkup = examination->checkup;
     struct context *context = checkup->context;
     struct analysis_options options = *given;
-    options.walk = (struct walk_options){.max_stack = UINT16_MAX};
-    options.naming = (struct naming_options){.style = NAME_RAW};
+    options.walk.max_stack = UINT16_MAX;
+    if (!examination->rider)
+        options.naming = (struct naming_options){.style = NAME_RAW};
     struct consumer consumer = {
-        .sequencing = {.shown_records = 1 << RECORD_THROTTLE, .judges_quality = true},
+        .sequencing = {.shown_records = 1 << RECORD_THROTTLE,
+                       .wants_small_batches = examination->rider,
+                       .judges_quality = true},
         .process = process,
         .argument = examination,
     };
     unsigned count = workers_allowed(context);
     struct machine *machine = machine_create(recording, &options.search);
-    examination->names =
-        machine ? name_cache_create(machine->locator, context, &options.naming, 0) : NULL;
+    examination->names = machine
+                             ? name_cache_create(machine->locator, context, &options.naming,
+                                                 options.naming.shows_inlines ? DEBUG_INLINES : 0)
+                             : NULL;
     examination->examiners =
         mem_alloc_array(context, MEMORY_GENERAL, count, sizeof *examination->examiners);
     struct sequencer_totals totals;
@@ -391,7 +417,8 @@ static struct tally *create_tally(struct context *context)
                         context_share(context, 10, 4 * MIB));
 }
 
-struct checkup *checkup_run(struct recording *recording, const struct analysis_options *options)
+struct checkup *checkup_run(struct recording *recording, const struct analysis_options *options,
+                            const struct checkup_rider *rider)
 {
     struct context *context = recording->context;
     struct checkup *checkup = mem_alloc(context, sizeof *checkup);
@@ -399,7 +426,8 @@ struct checkup *checkup_run(struct recording *recording, const struct analysis_o
         return NULL;
     checkup->context = context;
     checkup->recording = recording;
-    struct examination examination = {.checkup = checkup, .by_path = create_tally(context)};
+    struct examination examination = {
+        .checkup = checkup, .rider = rider, .by_path = create_tally(context)};
     if (examination.by_path)
         examine(&examination, recording, options);
     if (!context_failed(context) && tally_rewind(examination.by_path) &&

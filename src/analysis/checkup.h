@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/tally.h"
+#include "resolve/name_cache.h"
 #include "resolve/pipeline.h"
 
 enum stack_end {
@@ -50,8 +51,21 @@ struct checkup {
     struct tally *binaries;
 };
 
-// Null if the context failed. The recording must outlive the result.
-struct checkup *checkup_run(struct recording *recording, const struct analysis_options *options);
+// Other work that shares the checkup's pass over the samples, and so its unwinding and its names.
+struct checkup_rider {
+    // Shown each sample of the worker's batch, with its call chain. It appends to `wanted` the
+    // frames that it needs names for.
+    bool (*see)(void *argument, struct worker *worker, const struct batch_item *item,
+                const struct sample *sample, const frame_vec *chain, frame_vec *wanted);
+    // Then given those frames and their names, as the last step of a consumer's `process`.
+    void (*finish)(void *argument, struct worker *worker, const struct frame *frames,
+                   const struct frame_names *const *names);
+    void *argument;
+};
+
+// Null if the context failed. The recording must outlive the result. `rider` may be null.
+struct checkup *checkup_run(struct recording *recording, const struct analysis_options *options,
+                            const struct checkup_rider *rider);
 // Accepts null.
 void checkup_destroy(struct checkup *checkup);
 

@@ -33,3 +33,4 @@ sources += files(
 )
 subdir('build_ids')
 subdir('inject')
+subdir('flame')

@@ -88,8 +88,6 @@ const struct option_row naming_option_rows[] = {
     {"verbose", 'v', NULL, "Show C++ parameters; in a report, also paths and addresses",
      OPTION_COUNTER(struct analysis_settings, verbosity)},
     {"inline", 0, NULL, "Show inlined functions in call chains (default)", BOOLEAN(shows_inlines)},
-    {"full-source-path", 0, NULL, "Show source files by their whole path",
-     BOOLEAN(shows_full_paths)},
     {"max-stack", 0, "N", "Keep the N innermost frames (default: 127)",
      OPTION_UNSIGNED(struct analysis_settings, max_stack)},
     {"repair-stacks", 0, NULL,
@@ -98,6 +96,12 @@ const struct option_row naming_option_rows[] = {
     {"stitch-lbr", 0, NULL,
      "Extend LBR call stacks with the callers in the thread's earlier samples",
      BOOLEAN(stitches_lbr)},
+    {0},
+};
+
+const struct option_row source_option_rows[] = {
+    {"full-source-path", 0, NULL, "Show source files by their whole path",
+     BOOLEAN(shows_full_paths)},
     {0},
 };
 

@@ -24,7 +24,7 @@ struct analysis_settings {
 
 // Their struct is analysis_settings.
 extern const struct option_row input_option_rows[], filter_option_rows[], search_option_rows[],
-    guest_option_rows[], naming_option_rows[];
+    guest_option_rows[], naming_option_rows[], source_option_rows[];
 
 struct analysis {
     struct recording *recording;

@@ -10,6 +10,7 @@ const struct command *const commands[] = {
     &report_command,
     &script_command,
     &annotate_command,
+    &flamegraph_command,
     &diff_command,
     &c2c_command,
     &export_command,

@@ -41,6 +41,7 @@ struct command {
 extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command annotate_command;
+extern const struct command flamegraph_command;
 extern const struct command diff_command;
 extern const struct command c2c_command;
 extern const struct command export_command;
@@ -63,7 +64,7 @@ const struct command *command_find(const char *name);
 // Explains that neither we nor perf have it. Returns false.
 bool command_fail_unknown(const char *name, struct option_error *error);
 
-#define MOST_COMMAND_GROUPS 12
+#define MOST_COMMAND_GROUPS 16
 
 // What a command line is parsed into.
 struct invocation {

@@ -12,6 +12,7 @@ cli_sources = files(
   'doctor.c',
   'evlist.c',
   'export.c',
+  'flamegraph.c',
   'global_options.c',
   'help.c',
   'inject.c',

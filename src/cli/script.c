@@ -116,6 +116,7 @@ const struct command script_command = {
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
             {"Virtual machines", guest_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
+            {NULL, source_option_rows, offsetof(struct settings, analysis)},
             {0},
         },
     .perf_flags = perf_script_flags,

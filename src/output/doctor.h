@@ -5,5 +5,8 @@
 #include "analysis/problems.h"
 #include "base/output.h"
 
+// Such as "12.5% of the samples have no name".
+void doctor_append_headline(const struct problem *problem, struct text *text);
+
 void doctor_write_text(struct checkup *checkup, struct problems *problems, struct output *output);
 void doctor_write_json(struct checkup *checkup, struct problems *problems, struct output *output);

@@ -169,7 +169,7 @@ static void add_binaries(struct checkup *checkup, struct output *output)
                     grouped(count - BINARIES_SHOWN).text);
 }
 
-static void add_headline(const struct problem *problem, struct text *text)
+void doctor_append_headline(const struct problem *problem, struct text *text)
 {
     if (problem->total)
         text_format(text, "%s of the %s", percent(problem->count, problem->total).text,
@@ -221,7 +221,7 @@ static void add_problem(struct problem *problem, size_t number, struct output *o
     text_add_char(text, '\n');
     set_style(output, STYLE_BOLD);
     text_format(text, "%2zu. ", number);
-    add_headline(problem, text);
+    doctor_append_headline(problem, text);
     set_style(output, STYLE_PLAIN);
     set_style(output, STYLE_FAINT);
     text_format(text, " (%s#%s)", problem->page, problem->name);

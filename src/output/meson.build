@@ -29,3 +29,4 @@ sources += files(
   'tasks.c',
 )
 subdir('export')
+subdir('flame')

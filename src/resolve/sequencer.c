@@ -62,6 +62,8 @@ struct sequencer *sequencer_create(struct recording *recording, struct machine *
                                     .batch_size = MIN(context->budget.limit / 128, LARGEST_BATCH)};
     if (recording_sample_fields(recording) & SAMPLE_STACK_USER)
         sequencer->batch_size *= STACK_DUMP_DISCOUNT;
+    if (options.wants_small_batches)
+        sequencer->batch_size /= 4;
     deferred_init(&sequencer->deferred, context);
     sequencer->off_cpu.bytes = text_empty(context);
     sequencer->lbr_ring_size = options.stitches_lbr ? lbr_ring_size(recording) : 0;

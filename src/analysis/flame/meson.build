@@ -1,0 +1,1 @@
+sources += files('flame.c', 'gather.c', 'thinning.c')

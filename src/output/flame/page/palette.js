@@ -1,0 +1,48 @@
+// The colours of frames.
+import {data, functions, Kind} from './data.js';
+import {byId} from './dom.js';
+
+export const KIND_NAMES = ['command', 'user', 'kernel', 'inlined', 'JIT', 'no symbol'];
+
+/** By kind: hue, saturation and lightness. */
+const LIGHT = [[220, 14, 82], [26, 92, 72], [212, 78, 76], [48, 88, 72], [140, 50, 70], [0, 0, 84]];
+const DARK = [[220, 12, 33], [22, 68, 37], [212, 55, 39], [46, 62, 29], [145, 45, 29], [0, 0, 27]];
+
+export function isDark() {
+  return byId('app').classList.contains('dark');
+}
+
+/** @param {string} name A variable of the style sheet. */
+export function themeColour(name) {
+  return getComputedStyle(byId('app')).getPropertyValue(`--${name}`);
+}
+
+/** @param {number} kind @param {number} shade From -4 to 4. */
+export function kindColour(kind, shade = 0) {
+  const [hue, saturation, lightness] = (isDark() ? DARK : LIGHT)[kind];
+  return `hsl(${hue + shade}, ${saturation}%, ${lightness + shade}%)`;
+}
+
+/**
+ * A function has the same shade wherever it is.
+ * @param {number} callee
+ */
+export function functionColour(callee) {
+  if (callee < 0) return kindColour(Kind.COMMAND);
+  const name = data.names[callee];
+  let hash = name.length;
+  for (let at = Math.max(0, name.length - 12); at < name.length; at++)
+    hash = (hash * 31 + name.charCodeAt(at)) % 1009;
+  return kindColour(functions.kind[callee], hash % 9 - 4);
+}
+
+/** @param {number} change From -1, for all gone, to 1, for all new. */
+export function changeColour(change) {
+  const strength = Math.abs(change), saturation = Math.min(400 * strength, isDark() ? 65 : 85);
+  const lightness = isDark() ? 26 + 18 * strength : 90 - 28 * strength;
+  return `hsl(${change > 0 ? 4 : 212}, ${saturation}%, ${lightness}%)`;
+}
+
+export function matchColour() {
+  return isDark() ? 'hsl(292, 55%, 44%)' : 'hsl(292, 85%, 77%)';
+}

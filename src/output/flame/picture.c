@@ -1,0 +1,141 @@
+// What an SVG shows where no script runs, as in a README.
+#include "base/context.h"
+#include "base/hash.h"
+#include "base/sort.h"
+#include "output/flame/parts.h"
+
+#define WIDTH 1200
+#define MARGIN 10
+#define TOP 40
+#define ROW_HEIGHT 17
+#define LETTER_WIDTH 6.6
+#define NARROWEST 0.5
+
+struct box {
+    u64 period, old_period;
+    double next_x; // of its next child
+    u32 depth;
+};
+
+static bool goes_before(u32 a, u32 b, const struct flame *flame)
+{
+    const struct flame_node *left = &flame->nodes.items[a], *right = &flame->nodes.items[b];
+    if (left->parent != right->parent)
+        return left->parent + 1 < right->parent + 1; // NO_ID comes first
+    int order = strcmp(flame_name(flame, left->function), flame_name(flame, right->function));
+    return order ? order < 0 : a < b;
+}
+
+DEFINE_SORT(sort_nodes, u32, goes_before(*a, *b, argument))
+
+// There is a box for each node, and a last one for the root.
+static struct box *parent_box(const struct flame *flame, struct box *boxes, size_t node)
+{
+    u32 parent = flame->nodes.items[node].parent;
+    return &boxes[parent == NO_ID ? flame->nodes.count : parent];
+}
+
+static void weigh(const struct flame_page *page, struct box *boxes)
+{
+    const struct flame *flame = &page->flame;
+    vec_for_each (cell, &flame->cells) {
+        const struct flame_series *series =
+            &flame->series.items[flame->lanes.items[cell->lane].series];
+        if (series->name == flame->series.items[page->first_series].name)
+            *(series->is_old ? &boxes[cell->node].old_period : &boxes[cell->node].period) +=
+                cell->period;
+    }
+    for (size_t i = flame->nodes.count; i-- > 0;) {
+        parent_box(flame, boxes, i)->period += boxes[i].period;
+        parent_box(flame, boxes, i)->old_period += boxes[i].old_period;
+    }
+    for (size_t i = 0; i < flame->nodes.count; i++)
+        boxes[i].depth = parent_box(flame, boxes, i)->depth + 1;
+}
+
+// As in the light theme of page/palette.js.
+static void add_colour(const struct flame *flame, u32 function, const struct box *box,
+                       struct text *text)
+{
+    static const int colours[][3] = {
+        [FLAME_COMMAND] = {220, 14, 82}, [FLAME_USER] = {26, 92, 72},
+        [FLAME_KERNEL] = {212, 78, 76},  [FLAME_INLINED] = {48, 88, 72},
+        [FLAME_GENERATED] = {140, 50, 70}, [FLAME_NAMELESS] = {0, 0, 84},
+    };
+    if (flame->is_comparison) {
+        double change = ((double)box->period - (double)box->old_period) /
+                        (double)MAX(box->period, box->old_period);
+        double strength = change < 0 ? -change : change;
+        text_format(text, "hsl(%d,%d%%,%d%%)", change > 0 ? 4 : 212, (int)MIN(400 * strength, 85),
+                    90 - (int)(28 * strength));
+        return;
+    }
+    const int *colour = colours[flame->functions.items[function].kind];
+    int shade = (int)(hash_text(flame_name(flame, function)) % 9) - 4;
+    text_format(text, "hsl(%d,%d%%,%d%%)", colour[0] + shade, colour[1], colour[2] + shade);
+}
+
+static void add_box(const struct flame *flame, u32 node, struct box *boxes, double scale,
+                    struct text *text)
+{
+    u32 function = flame->nodes.items[node].function;
+    const char *name = flame_name(flame, function);
+    struct box *box = &boxes[node], *parent = parent_box(flame, boxes, node);
+    double x = box->next_x = parent->next_x, width = (double)box->period * scale;
+    parent->next_x += width;
+    unsigned y = TOP + (box->depth - 1) * ROW_HEIGHT;
+    text_format(text, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"", x, y,
+                width > 2 ? width - 0.5 : width, ROW_HEIGHT - 1);
+    add_colour(flame, function, box, text);
+    text_add(text, "\"><title>");
+    add_markup_text(text, name, strlen(name));
+    text_format(text, " (%.2f%%)</title></rect>\n", 100 * width / (WIDTH - 2 * MARGIN));
+    size_t length = strlen(name), room = width > 30 ? (size_t)((width - 6) / LETTER_WIDTH) : 0;
+    if (!room)
+        return;
+    bool is_cut = length > room;
+    for (length = is_cut ? room - 1 : length; length && ((u8)name[length] & 0xc0) == 0x80;)
+        length--;
+    text_format(text, "<text x=\"%.1f\" y=\"%u\">", x + 3, y + ROW_HEIGHT - 5);
+    add_markup_text(text, name, length);
+    text_add(text, is_cut ? "&#x2026;</text>\n" : "</text>\n");
+}
+
+static void add_opening(const struct flame_page *page, u32 depth, struct text *text)
+{
+    unsigned height = TOP + depth * ROW_HEIGHT + MARGIN;
+    text_format(text,
+                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
+                "viewBox=\"0 0 %d %u\">\n<g id=\"still\" font-family=\"monospace\" "
+                "font-size=\"11\" fill=\"#1c1917\">\n<rect width=\"100%%\" height=\"100%%\" "
+                "fill=\"#fff\"/>\n<text x=\"%d\" y=\"25\" font-size=\"15\">",
+                WIDTH, height, WIDTH, height, MARGIN);
+    add_markup_text(text, page->title, strlen(page->title));
+    text_add(text, "</text>\n");
+}
+
+void flame_write_picture(struct flame_page *page)
+{
+    const struct flame *flame = &page->flame;
+    struct context *context = flame->context;
+    struct box *boxes =
+        mem_alloc_array(context, MEMORY_TABLES, flame->nodes.count + 1, sizeof *boxes);
+    if (!boxes)
+        return;
+    weigh(page, boxes);
+    struct box *root = &boxes[flame->nodes.count];
+    double scale = root->period ? (WIDTH - 2 * MARGIN) / (double)root->period : 0;
+    root->next_x = MARGIN;
+    VEC(u32) shown = {.kind = MEMORY_TABLES};
+    u32 depth = 0;
+    for (u32 i = 0; i < flame->nodes.count; i++)
+        if ((double)boxes[i].period * scale >= NARROWEST && vec_push(context, &shown, i))
+            depth = MAX(depth, boxes[i].depth);
+    sort_nodes(shown.items, shown.count, flame);
+    add_opening(page, depth, &page->output->buffer);
+    for (size_t i = 0; i < shown.count && output_flush_if_full(page->output); i++)
+        add_box(flame, shown.items[i], boxes, scale, &page->output->buffer);
+    text_add(&page->output->buffer, "</g>\n");
+    vec_free(context, &shown);
+    mem_free(context, boxes);
+}

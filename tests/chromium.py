@@ -1,0 +1,106 @@
+"""Drives headless Chromium through its DevTools pipe, with real key and mouse events."""
+
+import base64
+import json
+import os
+import select
+import shutil
+import subprocess
+from pathlib import Path
+
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --remote-debugging-pipe""".split()
+
+
+class Chromium:
+    def __init__(self, folder, width=1280, height=720):
+        (its_input, self.writer), (self.reader, its_output) = os.pipe(), os.pipe()
+        self.process = subprocess.Popen(
+            ["bash", "-c", f'exec {{a}}<&{its_input} {{b}}>&{its_output}; exec "$@" 3<&$a 4>&$b',
+             "bash", shutil.which("chromium"), *FLAGS, f"--user-data-dir={folder}",
+             *["--no-sandbox"] * (os.geteuid() == 0), "about:blank"],
+            pass_fds=[its_input, its_output], stderr=subprocess.DEVNULL)
+        os.close(its_input)
+        os.close(its_output)
+        self.unread, self.last_id, self.session, self.events = b"", 0, None, []
+        target = self.call("Target.createTarget", url="about:blank")["targetId"]
+        self.session = self.call("Target.attachToTarget", targetId=target,
+                                 flatten=True)["sessionId"]
+        for domain in ["Page", "Runtime", "Network"]:
+            self.call(f"{domain}.enable")
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+        self.resize(width, height)
+
+    def close(self):
+        os.close(self.writer)  # which ends it
+        self.process.wait(60)
+        os.close(self.reader)
+
+    def receive(self):
+        while b"\0" not in self.unread:
+            assert select.select([self.reader], [], [], 120)[0], "Chromium does not answer"
+            more = os.read(self.reader, 1 << 20)
+            assert more, "Chromium has ended"
+            self.unread += more
+        message, self.unread = self.unread.split(b"\0", 1)
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self.last_id += 1
+        message = {"id": self.last_id, "method": method, "params": params}
+        if self.session:
+            message["sessionId"] = self.session
+        os.write(self.writer, json.dumps(message).encode() + b"\0")
+        while (answer := self.receive()).get("id") != self.last_id:
+            pass
+        assert "error" not in answer, answer
+        return answer["result"]
+
+    def happened(self, method):
+        return [event["params"] for event in self.events if event.get("method") == method]
+
+    def resize(self, width, height, scale=1):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=scale, mobile=False)
+
+    def open(self, path, theme="light"):
+        self.call("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": theme}])
+        self.events.clear()
+        self.call("Page.navigate", url=Path(path).resolve().as_uri())
+        while not self.happened("Page.loadEventFired"):
+            self.receive()
+
+    def evaluate(self, expression):
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                           awaitPromise=True)
+        assert not self.happened("Runtime.exceptionThrown"), self.events
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def texts(self, selector):
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
+                             ".map(node => node.textContent)")
+
+    def text(self, selector):
+        return self.texts(selector)[0]
+
+    def mouse(self, kind, selector, across, down):
+        """`across` is a share of the element's width, and `down` is in pixels."""
+        box = self.evaluate(f"document.querySelector({json.dumps(selector)})"
+                            ".getBoundingClientRect().toJSON()")
+        self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1,
+                  x=box["x"] + across * box["width"], y=box["y"] + down)
+
+    def click(self, selector, across=0.5, down=8):
+        for kind in ["mousePressed", "mouseReleased"]:
+            self.mouse(kind, selector, across, down)
+
+    def press(self, *keys, shift=False):
+        for key in keys:
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=8 * shift,
+                      text=key if len(key) == 1 else "")
+
+    def screenshot(self, path):
+        Path(path).write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
