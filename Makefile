@@ -39,7 +39,7 @@ test-all: packages-test packages-test-all packages-deb packages-cross
 	@$(MAKE) --no-print-directory test TEST_OPTIONS="--marker '' $(TEST_OPTIONS)"
 
 bench: packages-build packages-run packages-bench all
-	@$(PYTHON) -m bench.compare --build $(BUILD) $(BENCH_OPTIONS)
+	@PYTHONPATH=tests $(PYTHON) -m bench.compare --build $(BUILD) $(BENCH_OPTIONS)
 
 fuzz: packages-build packages-test packages-fuzz
 	@test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dtests=enabled \

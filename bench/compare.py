@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from .measure import OUTPUT_FILE, CommandFailed, Cost, cost_of, output_digest
+from .page import page_figures
 from .workloads import recording_of
 
 HOTTEST = "HOTTEST"  # stands for the function of libhuge.so that has the most samples
@@ -95,6 +96,8 @@ class Bench:
         if not ours:
             return False
         print_row(job, "perflite", str(ours))
+        if arguments[0] == "flamegraph":
+            print_row("", "Chromium", page_figures([self.perflite, *arguments], self.runs))
         if job in PERF_JOBS:
             arguments = self.arguments(PERF_JOBS[job])
         if job in PERF_SCRIPTS:
@@ -143,7 +146,7 @@ class Bench:
 
 
 def print_row(job: str, label: str, figures: str) -> None:
-    print(f"{job:<16} {label:<14} {figures}", flush=True)
+    print(f"{job:<18} {label:<14} {figures}", flush=True)
 
 
 def version_of(perf: str) -> str:

@@ -21,12 +21,13 @@ const anything = new Proxy(function () {}, {
 const browser = Object.fromEntries(
   ["window", "self", "document", "navigator", "matchMedia", "console"].map((name) => [name, anything]));
 const globals = { ...browser, TextDecoder, TextEncoder, setTimeout };
-const group = await runInNewContext(code, globals)("file", file);
 
-const profiles = group.profiles.map((profile) => {
-  const functions = [];
-  profile.forEachFrame((frame) =>
-    functions.push([frame.name, frame.file, frame.getSelfWeight(), frame.getTotalWeight()]));
-  return { name: profile.getName(), unit: profile.getWeightUnit(), functions };
+runInNewContext(code, globals)("file", file).then((group) => {
+  const profiles = group.profiles.map((profile) => {
+    const functions = [];
+    profile.forEachFrame((frame) =>
+      functions.push([frame.name, frame.file, frame.getSelfWeight(), frame.getTotalWeight()]));
+    return { name: profile.getName(), unit: profile.getWeightUnit(), functions };
+  });
+  console.log(JSON.stringify({ shown: group.indexToView, profiles }));
 });
-console.log(JSON.stringify({ shown: group.indexToView, profiles }));
