@@ -31,6 +31,10 @@ struct context_options {
     const char *spill_directory; // null for /tmp
     struct budget_hook hook;
     bool blocks_signals; // in the threads that it starts
+    // If set, it is called before each read of a stream, and now and then while that is silent.
+    // Failing the context ends the wait.
+    void (*awaits_input)(void *argument);
+    void *awaiting_argument;
 };
 
 struct warning;

@@ -11,6 +11,7 @@
 
 #define STEP (64 * KIB - 32)
 #define MAGIC_SIZE 6
+#define MILLISECONDS_BETWEEN_CHECKS 100
 
 struct feed {
     struct context *context;
@@ -30,16 +31,33 @@ static bool fail_system(struct feed *feed)
     return context_fail(feed->context, FAILURE_INPUT, "%s: %s", feed->name, error_text(errno));
 }
 
+// False if the context failed, as another thread may make it do meanwhile.
+static bool await_input(struct feed *feed)
+{
+    const struct context_options *options = &feed->context->options;
+    struct pollfd input = {.fd = feed->descriptor, .events = POLLIN};
+    int ready;
+    do {
+        if (options->awaits_input)
+            options->awaits_input(options->awaiting_argument);
+        if (context_failed(feed->context))
+            return false;
+        ready = poll(&input, 1, MILLISECONDS_BETWEEN_CHECKS);
+    } while (ready == 0 || (ready < 0 && errno == EINTR));
+    return ready > 0 || fail_system(feed);
+}
+
 // Takes what the writer has ready, rather than waiting for a full buffer.
 static bool read_more(struct feed *feed)
 {
     ssize_t got;
-    while ((got = read(feed->descriptor, feed->raw, STEP)) < 0) {
-        if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = feed->descriptor, .events = POLLIN}, 1, -1);
-        else if (errno != EINTR)
-            return fail_system(feed);
-    }
+    do {
+        if (!await_input(feed))
+            return false;
+        got = read(feed->descriptor, feed->raw, STEP);
+    } while (got < 0 && (errno == EAGAIN || errno == EINTR));
+    if (got < 0)
+        return fail_system(feed);
     feed->pending = cursor_over(feed->raw, (size_t)got, false);
     feed->input_ended = got == 0;
     return true;
