@@ -70,11 +70,13 @@ typedef struct perflite_options {
 
     // Callbacks get `user_data`, and must not call the library with the same handle.
     void *user_data;
-    // These two are called as a recording is read, from any thread but from one at a time, and also
-    // between the caller's calls. `total` is 0 if unknown. Neither is called while input is
-    // awaited.
+    // These two are called as a pass reads the recording, from any thread but from one at a time,
+    // and also between the caller's calls. `done` and `total` are bytes; `total` is 0 if unknown.
     void (*on_progress)(void *user_data, uint64_t done, uint64_t total);
-    int (*is_cancelled)(void *user_data); // non-zero ends the pass with PERFLITE_CANCELLED
+    // Non-zero ends the pass, or the opening, with PERFLITE_CANCELLED. It is also asked while a
+    // wrapped file is unpacked, and several times a second while a pipe is silent, but not while
+    // names are loaded or rows are sorted.
+    int (*is_cancelled)(void *user_data);
     // Told of what costs part of the answer, such as a missing binary or a file cut short. It is
     // called on the caller's thread: after opening, once a pass has read all of the recording, and
     // after symbolising. The message is valid until it returns.
@@ -126,19 +128,23 @@ const perflite_header *perflite_get_header(const perflite_recording *recording);
 
 // Passes. A recording has one at a time, over its samples or over its rows; starting one ends the
 // last. So do PERFLITE_END and any error, and further calls for the next item repeat that result.
+// Asking for the wrong kind of item is an error that leaves the pass as it was.
 // A stream from `perf record -o -` allows only one pass, unless it was saved in a plain file.
 
-// Which samples a pass takes. Each member is written as the value of the `perflite report` option
-// of that name. Copy a name from the last pass first, since that ends before the filter is read.
+// A pass takes the samples that match every member that is set. The strings may be those of the
+// last pass's sample or row.
 typedef struct perflite_filter {
     size_t size;
-    const char *comms;
-    const char *dsos;
-    const char *symbols;
-    const char *pid;
-    const char *tid;
-    const char *cpu;
-    const char *time;
+    // Lists of whole names, of which one must match. A null pointer ends each, and an empty list is
+    // not set. Binaries and functions are those where the sample fell, not its callers.
+    const char *const *comms;
+    const char *const *binaries;  // by path, or by file name
+    const char *const *functions; // that are not inlined; without a row's "[.] "
+    // As the values of `perflite report`'s --pid, --tid, --cpu and --time.
+    const char *pids;
+    const char *tids;
+    const char *cpus;  // such as "0,2-3"
+    const char *times; // such as "10.5,11" in seconds, or "0%-25%"
 } perflite_filter;
 
 // How much is found out about a frame. Each depth includes those before it, and costs more.
@@ -176,7 +182,7 @@ typedef struct perflite_stack {
 
 typedef struct perflite_sample {
     const perflite_event *event;
-    const perflite_stack *stack; // without a call chain, just where the sample fell
+    const perflite_stack *stack; // it starts in the function where the sample fell
     const char *comm;
     uint64_t time; // in nanoseconds; 0 if it was not recorded
     uint64_t period;
@@ -198,15 +204,18 @@ enum {
 
 typedef struct perflite_row {
     const perflite_event *event;
-    const char *const *keys; // as `perflite report` shows them, such as "[.] main"
+    // One for each key asked for, as `perflite report` shows it, such as "[.] main".
+    const char *const *keys;
     size_t key_count;
     uint64_t samples, period; // of the samples that fell in the row itself
     uint64_t children_period; // of all with the row in their stack; 0 unless that was asked for
     uint64_t total_period;    // of the event's samples that pass the filter
 } perflite_row;
 
-// Reads the whole recording, and sums its samples by `keys`, which are those of
-// `perflite report --sort`. Null means "comm,dso,symbol". This is much faster than summing samples.
+// Reads the whole recording, and sums its samples by `keys`. This is much faster than summing
+// samples. Null means "comm,dso,symbol". The keys are those of `perflite report --sort` that tell
+// of the task, the code or the moment, such as pid, tid, srcline, srcfile, cpu and time; not those
+// of memory accesses, branches or tracepoints. Each may be given once.
 perflite_status perflite_start_rows(perflite_recording *recording, const char *keys, uint32_t flags,
                                     const perflite_filter *filter, perflite_error *error);
 // Gives the rows event by event, the largest first. A row is valid, and `*row` is null, as for

@@ -1,6 +1,7 @@
 """The public interface, through tests/probes/library_probe.c, and the examples."""
 
 import gzip
+import os
 import random
 import re
 import sys
@@ -136,6 +137,40 @@ def test_kernel_frames_and_filters(probe, tmp_path):
     assert only("frame", lines)[0][0] == f"{COPY_PAGE:x}"
 
 
+def test_a_stack_starts_where_the_sample_fell(probe, app):
+    recording = running(app, with_chains())
+    recording.sample(LEAF, chain=user_chain(WORK, MAIN))
+    assert names(probe(recording, "open=test.data", f"samples={SYMBOLS}")) == ["leaf", "work",
+                                                                               "main"]
+
+
+@pytest.mark.parametrize("name", ["pair<int, long>", "file://absent"])
+def test_a_filter_takes_a_whole_name_from_the_last_sample(probe, tmp_path, name):
+    elf = Elf().function(name, 0x1000, 0x10).function("pair<int", 0x1010, 0x10)
+    recording = running(elf.write(tmp_path / "app"))
+    for offset in (0x1000, 0x1010, 0x1000):
+        recording.sample(APP_BASE + offset)
+    lines = probe(recording, "open=test.data", f"start-samples={SYMBOLS}", "next-samples=1",
+                  "function", "rows=sym")
+    assert [(row[1], row[-1]) for row in only("row", lines)] == [("2", f"[.] {name}")]
+
+
+def test_the_hosts_locale_does_not_change_a_filter(build, app, tmp_path):
+    (tmp_path / "charmap").write_text("CHARMAP\n<U0000>..<U007F> \\x00\nEND CHARMAP\n")
+    (tmp_path / "source").write_text(
+        'LC_NUMERIC\ndecimal_point "<U002C>"\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+    Command("localedef", tmp_path).run("-c", "-f", "./charmap", "-i", "./source", "./comma")
+    recording = running(app)
+    recording.features[Feature.SAMPLE_TIME] = Fields().u64(1000, 2000)
+    for time in (1000, 1120, 1130, 2000):
+        recording.sample(LEAF, time=time)
+    recording.write(tmp_path / "test.data")
+    host = Command(build / "library_probe", tmp_path)
+    host.environment["LOCPATH"] = str(tmp_path)
+    result = host.run("locale=comma", "open=test.data", "times=0%-12.5%", "rows=comm")
+    assert result.out.startswith(f"locale\t,\nrow\t{EVENT}\t2\t")
+
+
 def test_rows(probe, tmp_path):
     lines = probe(profile(tmp_path, chains=True), "kallsyms=kallsyms", "open=test.data", "rows")
     assert [row[1:] for row in only("row", lines)] == [
@@ -220,6 +255,8 @@ def test_an_event_described_late_is_added_once(probe, app, tmp_path):
     (["kallsyms=absent", "open=test.data", "rows"], BAD_INPUT, "absent"),
     (["open=test.data", "samples=9"], BAD_CALL, "perflite_depth"),
     (["open=test.data", "row-flags=2", "rows"], BAD_CALL, "lacks"),
+    (["open=test.data", "rows=sym,dso,symbol"], BAD_CALL, "different keys"),
+    (["open=test.data", "rows=period,sym"], BAD_CALL, "different keys"),
     (["open=test.data", "next-samples=1"], BAD_CALL, "perflite_start_samples"),
     (["open=test.data", "start-samples=0", "next-rows"], BAD_CALL, "perflite_start_rows"),
     ([f"symbolizer={MAPS}"], BAD_CALL, "depth"),
@@ -249,6 +286,26 @@ def test_cancelling_ends_only_that_pass(probe, large, step):
     assert only("error", lines) == [[CANCELLED, "cancelled"]]
     assert only("progress", lines)[0] == ["2", "0"] and only("progress", lines)[1][1] == "0"
     assert only("row", lines) == [[EVENT, "12000", "12000", "0", "12000", "app"]]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("steps, last", [
+    (["cancel-when-asked=3", "rows"], ["error", CANCELLED]),
+    (["start-samples=0", "next-samples=1", "pause=50"], ["frame", f"{LEAF:x}"])])
+def test_a_silent_pipe_holds_up_neither_cancelling_nor_closing(probe, app, tmp_path, steps, last):
+    recording = running(app)
+    for _ in range(4):
+        recording.sample(LEAF)
+        recording.record(Record.FINISHED_ROUND, Fields())
+    os.mkfifo(tmp_path / "pipe")
+    with open(tmp_path / "pipe", "r+b", buffering=0) as recorder:
+        recorder.write(recording.to_bytes(pipe=True))
+        assert probe("threads=3", "open=pipe", *steps)[-1][:2] == last
+
+
+def test_unpacking_can_be_cancelled(probe, app, tmp_path):
+    (tmp_path / "test.data").write_bytes(gzip.compress(one_sample(app).to_bytes()))
+    assert probe("cancel-when-asked=1", "open=test.data") == [["error", CANCELLED, "cancelled"]]
 
 
 @pytest.mark.threaded

@@ -45,9 +45,31 @@ const char *copy_sized(void *target, size_t size, const void *given)
     return NULL;
 }
 
+const char *copy_string(struct context *context, struct arena *arena, const char *text)
+{
+    return text ? arena_copy_text(context, arena, text, strlen(text)) : NULL;
+}
+
+static size_t list_length(const char *const *list)
+{
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    return count;
+}
+
+const char **copy_strings(struct context *context, struct arena *arena, const char *const *list)
+{
+    size_t count = list_length(list);
+    const char **copies = count ? arena_alloc(context, arena, (count + 1) * sizeof *copies) : NULL;
+    for (size_t i = 0; copies && i <= count; i++)
+        copies[i] = copy_string(context, arena, list[i]);
+    return copies;
+}
+
 static const char *keep(struct handle *handle, const char *text)
 {
-    return text ? arena_copy_text(&handle->context, &handle->strings, text, strlen(text)) : NULL;
+    return copy_string(&handle->context, &handle->strings, text);
 }
 
 const char *handle_keep_text(struct handle *handle, const char *text, size_t length)
@@ -57,35 +79,28 @@ const char *handle_keep_text(struct handle *handle, const char *text, size_t len
     return keep(handle, text_string(&printable));
 }
 
+static void check_cancelling(void *argument)
+{
+    struct handle *handle = argument;
+    const perflite_options *options = &handle->options;
+    if (options->is_cancelled && !context_failed(&handle->context) &&
+        options->is_cancelled(options->user_data))
+        context_fail(&handle->context, FAILURE_CLOSED, "cancelled");
+}
+
 static void note_progress(void *argument, u64 done, u64 total)
 {
     struct handle *handle = argument;
     const perflite_options *options = &handle->options;
-    if (context_failed(&handle->context))
-        return;
-    if (options->on_progress)
+    if (options->on_progress && !context_failed(&handle->context))
         options->on_progress(options->user_data, done, total);
-    if (options->is_cancelled && options->is_cancelled(options->user_data))
-        context_fail(&handle->context, FAILURE_CLOSED, "cancelled");
+    check_cancelling(handle);
 }
 
 static unsigned count_cpus(void)
 {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
-}
-
-static void keep_symbol_directories(struct handle *handle, const char *const *given)
-{
-    size_t count = 0;
-    while (given && given[count])
-        count++;
-    const char **copies =
-        count ? arena_alloc(&handle->context, &handle->strings, count * sizeof *copies) : NULL;
-    for (size_t i = 0; copies && i < count; i++)
-        copies[i] = keep(handle, given[i]);
-    handle->analysis.search.symbol_dirs = copies;
-    handle->analysis.search.symbol_dir_count = count;
 }
 
 static void adopt_options(struct handle *handle)
@@ -96,7 +111,10 @@ static void adopt_options(struct handle *handle)
     SCOPED_TEXT cache = text_empty(&handle->context);
     const char *urls = getenv("DEBUGINFOD_URLS");
     handle->analysis = (struct analysis_options){
-        .search = {.symfs = keep(handle, options->symfs),
+        .search = {.symbol_dirs = copy_strings(&handle->context, &handle->strings,
+                                               options->symbol_directories),
+                   .symbol_dir_count = list_length(options->symbol_directories),
+                   .symfs = keep(handle, options->symfs),
                    .build_id_directory =
                        keep(handle, locator_cache_directory(options->build_id_directory, &cache)),
                    .kallsyms = keep(handle, options->kallsyms),
@@ -110,7 +128,6 @@ static void adopt_options(struct handle *handle)
         .progress = note_progress,
         .progress_argument = handle,
     };
-    keep_symbol_directories(handle, options->symbol_directories);
 }
 
 static const char *check_options(const perflite_options *options)
@@ -146,6 +163,8 @@ void *handle_create(size_t size, const perflite_options *given, perflite_status 
                      .jobs = options.threads ? options.threads : count_cpus(),
                      .open_files = MOST_OPEN_FILES,
                      .blocks_signals = true,
+                     .awaits_input = check_cancelling,
+                     .awaiting_argument = handle,
                  });
     adopt_options(handle);
     if ((*status = handle_status(handle, error)) == PERFLITE_OK)

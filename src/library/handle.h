@@ -24,6 +24,10 @@ void handle_destroy(struct handle *handle);
 // release. Returns what is wrong with it, or null.
 const char *copy_sized(void *target, size_t size, const void *given);
 
+// Each gives null for null, and if the context failed. A null pointer ends a list.
+const char *copy_string(struct context *context, struct arena *arena, const char *text);
+const char **copy_strings(struct context *context, struct arena *arena, const char *const *list);
+
 // A printable copy that lasts as long as the handle. Null if the context failed.
 const char *handle_keep_text(struct handle *handle, const char *text, size_t length);
 

@@ -40,6 +40,18 @@ perflite_status perflite_open_descriptor(int descriptor, const perflite_options 
                            : refuse_call(error, "the descriptor is negative");
 }
 
+// Abandons a pass over samples, whose threads may be waiting for a silent pipe. The last sample
+// stays valid.
+static void stop_reading(perflite_recording *recording)
+{
+    if (!recording->samples.stream)
+        return;
+    context_fail(&recording->handle.context, FAILURE_CLOSED, "abandoned");
+    sample_stream_close(recording->samples.stream);
+    recording->samples.stream = NULL;
+    handle_recover(&recording->handle);
+}
+
 static void free_pass(perflite_recording *recording)
 {
     struct context *context = &recording->handle.context;
@@ -52,17 +64,25 @@ void perflite_close(perflite_recording *recording)
 {
     if (!recording)
         return;
+    stop_reading(recording);
     free_pass(recording);
     recording_close(recording->recording);
     vec_free(&recording->handle.context, &recording->events);
     handle_destroy(&recording->handle);
 }
 
-static const char *keep_term(perflite_recording *recording, const char *term)
+static struct filter_options copy_filter(struct context *context, struct arena *arena,
+                                         const perflite_filter *filter)
 {
-    return term ? arena_copy_text(&recording->handle.context, &recording->filter_strings, term,
-                                  strlen(term))
-                : NULL;
+    return (struct filter_options){
+        .whole_comms = copy_strings(context, arena, filter->comms),
+        .whole_dsos = copy_strings(context, arena, filter->binaries),
+        .whole_symbols = copy_strings(context, arena, filter->functions),
+        .pids = copy_string(context, arena, filter->pids),
+        .tids = copy_string(context, arena, filter->tids),
+        .cpus = copy_string(context, arena, filter->cpus),
+        .times = copy_string(context, arena, filter->times),
+    };
 }
 
 bool pass_begin(perflite_recording *recording, enum pass_kind kind, const perflite_filter *given)
@@ -71,20 +91,17 @@ bool pass_begin(perflite_recording *recording, enum pass_kind kind, const perfli
     const struct recording *input = recording->recording;
     perflite_filter filter;
     const char *fault = copy_sized(&filter, sizeof filter, given);
+    stop_reading(recording);
+    // The filter may point into the last result, which so is freed only now.
+    struct arena strings = {0};
+    struct filter_options terms = copy_filter(context, &strings, &filter);
     free_pass(recording);
-    handle_recover(&recording->handle);
+    context_forget_warnings(context);
+    recording->filter_strings = strings;
     recording->pass = kind;
     recording->outcome = PERFLITE_OK;
     recording->analysis = recording->handle.analysis;
-    recording->analysis.filter = (struct filter_options){
-        .comms = keep_term(recording, filter.comms),
-        .dsos = keep_term(recording, filter.dsos),
-        .symbols = keep_term(recording, filter.symbols),
-        .pids = keep_term(recording, filter.pid),
-        .tids = keep_term(recording, filter.tid),
-        .cpus = keep_term(recording, filter.cpu),
-        .times = keep_term(recording, filter.time),
-    };
+    recording->analysis.filter = terms;
     if (fault)
         return context_fail(context, FAILURE_USAGE, "%s", fault);
     if (recording->has_been_read && input->is_pipe && !feed_is_file(input->feed))

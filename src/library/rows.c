@@ -3,6 +3,17 @@
 
 #define TIME_QUANTUM 100000000 // nanoseconds, as in a report
 
+// `report` also sorts by figures, and drops a repeated key. Either would shift a row's cells.
+static bool has_a_cell_for_each(const struct layout *layout, const char *keys)
+{
+    size_t asked = 0, shown = 0;
+    for (; *(keys += strspn(keys, ", ")); keys += strcspn(keys, ", "))
+        asked++;
+    for (size_t i = 0; i < layout->shown.count; i++)
+        shown += column_is_key(layout->shown.columns[i]);
+    return asked && asked == shown;
+}
+
 static bool plan(perflite_recording *recording, const char *keys, u32 flags)
 {
     struct context *context = &recording->handle.context;
@@ -11,7 +22,10 @@ static bool plan(perflite_recording *recording, const char *keys, u32 flags)
         return context_fail(context, FAILURE_USAGE,
                             "`flags` has a bit that this release of libperflite lacks");
     struct layout_options options = {.sort = keys, .sums_children = flags & PERFLITE_ROWS_CHILDREN};
-    return layout_plan(context, &options, layout);
+    return layout_plan(context, &options, layout) &&
+           (!keys || has_a_cell_for_each(layout, keys) ||
+            context_fail(context, FAILURE_USAGE,
+                         "'%s' is not a list of different keys, such as 'dso,symbol'", keys));
 }
 
 static bool sum(perflite_recording *recording)

@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -43,6 +44,14 @@ bool filter_parse_names(struct context *context, struct string_table *names, con
         else
             string_table_add(context, names, list, length);
     }
+    return !context_failed(context);
+}
+
+static bool add_whole_names(struct context *context, struct string_table *names,
+                            const char *const *list)
+{
+    for (; list && *list; list++)
+        string_table_add(context, names, *list, strlen(*list));
     return !context_failed(context);
 }
 
@@ -107,8 +116,13 @@ static bool read_absolute_range(const char **text, struct range *range)
 
 static bool read_percent(const char **text, double *share)
 {
+    // The library's host may have set a locale with a decimal comma.
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
     char *end;
-    *share = strtod(*text, &end) / 100;
+    *share = strtod_l(*text, &end, plain) / 100;
+    freelocale(plain);
     bool is_number = end > *text;
     *text = end;
     return is_number && skip(text, '%');
@@ -169,7 +183,7 @@ bool filter_init(struct filter *filter, const struct recording *recording,
     struct context *context = recording->context;
     *filter = (struct filter){
         .has_moment_terms = options->cpus || options->times,
-        .has_task_terms = options->comms || options->pids || options->tids,
+        .has_task_terms = options->comms || options->whole_comms || options->pids || options->tids,
     };
     if (!parse_numbers(context, &filter->cpus, options->cpus, "--cpu"))
         return false;
@@ -180,6 +194,9 @@ bool filter_init(struct filter *filter, const struct recording *recording,
     return filter_parse_names(context, &filter->comms, options->comms) &&
            filter_parse_names(context, &filter->dsos, options->dsos) &&
            filter_parse_names(context, &filter->symbols, options->symbols) &&
+           add_whole_names(context, &filter->comms, options->whole_comms) &&
+           add_whole_names(context, &filter->dsos, options->whole_dsos) &&
+           add_whole_names(context, &filter->symbols, options->whole_symbols) &&
            parse_numbers(context, &filter->pids, options->pids, "--pid") &&
            parse_numbers(context, &filter->tids, options->tids, "--tid") &&
            parse_times(recording, &filter->times, options->times);

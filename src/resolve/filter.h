@@ -7,9 +7,10 @@
 #include "resolve/event_switch.h"
 
 // As typed on the command line; each may be null. Names are separated by commas, and an entry
-// "file://PATH" stands for the lines of that file.
+// "file://PATH" stands for the lines of that file. Whole names are taken as they are.
 struct filter_options {
     const char *comms, *dsos, *symbols;
+    const char *const *whole_comms, *const *whole_dsos, *const *whole_symbols; // null ends each
     const char *pids, *tids;
     const char *cpus;               // such as "0,2-3"
     const char *times;              // such as "10.5,11", ",12", "10%/2" or "0%-10%,50%-60%"

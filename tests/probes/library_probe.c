@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,14 +19,15 @@ struct probe {
     pthread_t thread;
 
     perflite_options options;
-    const char *directories[2];
+    const char *directories[2], *comms[2], *functions[2];
+    const perflite_sample *sample;
     perflite_filter filter;
     perflite_recording *recording;
     perflite_symbolizer *symbolizer;
     perflite_error error;
     bool shrinks;
     u32 row_flags;
-    long progress_calls, cancel_at, unblocked_calls;
+    long progress_calls, cancel_at, cancel_when_asked, unblocked_calls;
     _Atomic long allocations;
     long refuse_from;
 };
@@ -61,8 +63,8 @@ static void count_progress(void *argument, uint64_t done, uint64_t total)
 
 static int is_cancelled(void *argument)
 {
-    const struct probe *probe = argument;
-    return probe->progress_calls == probe->cancel_at;
+    struct probe *probe = argument;
+    return probe->progress_calls == probe->cancel_at || --probe->cancel_when_asked == 0;
 }
 
 static bool refuse(void *argument, bool is_retry)
@@ -107,6 +109,7 @@ static void print_samples(struct probe *probe, long most)
                 sample->event->name, sample->comm, sample->pid, sample->tid, sample->cpu,
                 sample->time, sample->period);
         print_stack(probe, sample->stack);
+        probe->sample = sample;
     }
 }
 
@@ -173,9 +176,18 @@ static bool set(struct probe *probe, const char *step, const char *value, long n
     else if (same_text(step, "directory"))
         probe->directories[0] = value;
     else if (same_text(step, "comms"))
-        probe->filter.comms = value;
+        probe->comms[0] = value;
+    else if (same_text(step, "function"))
+        probe->functions[0] = *value ? value : probe->sample->stack->frames[0]->function;
+    else if (same_text(step, "times"))
+        probe->filter.times = value;
+    else if (same_text(step, "locale"))
+        fprintf(probe->out, "locale\t%s\n",
+                setlocale(LC_NUMERIC, value) ? localeconv()->decimal_point : "");
+    else if (same_text(step, "cancel-when-asked"))
+        probe->cancel_when_asked = number;
     else if (same_text(step, "cpu"))
-        probe->filter.cpu = *value ? value : NULL;
+        probe->filter.cpus = *value ? value : NULL;
     else if (same_text(step, "row-flags"))
         probe->row_flags = (u32)number;
     else if (same_text(step, "shrinking"))
@@ -221,6 +233,8 @@ static bool call(struct probe *probe, const char *step, char *value, long number
         is_ok(probe, perflite_symbolizer_open(number, &probe->options, &probe->symbolizer, error));
     else if (same_text(step, "symbolize"))
         symbolize(probe, value);
+    else if (same_text(step, "pause"))
+        usleep((useconds_t)number * 1000);
     else if (same_text(step, "replace"))
         rename("replacement", value);
     else if (same_text(step, "shrink"))
@@ -241,7 +255,8 @@ static void *run(void *argument)
     struct probe *probe = argument;
     probe->thread = pthread_self();
     probe->out = open_memstream(&probe->text, &probe->text_size);
-    probe->filter.size = sizeof probe->filter;
+    probe->filter = (perflite_filter){
+        .size = sizeof probe->filter, .comms = probe->comms, .functions = probe->functions};
     probe->cancel_at = -1;
     probe->options = (perflite_options){.size = sizeof probe->options,
                                         .symbol_directories = probe->directories,
