@@ -47,3 +47,20 @@ def test_the_library_keeps_its_interface(perflite_path):
     done = subprocess.run(["abidiff", "--no-added-syms", "--no-architecture", "--leaf-changes-only",
                            RELEASED / "libperflite.abi", library], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_library_is_licensed_and_recommended_if_it_is_loaded(perflite_path):
+    def libraries(text):
+        return set(re.findall(r"\blib([a-z]+)\d*\.so\.\d", text))
+
+    linked = libraries(run_tool("readelf", "--dynamic", perflite_path, text=True))
+    loaded = libraries(run_tool("strings", "--data", perflite_path, text=True)) - linked
+    control = (ROOT / "packaging/debian/control").read_text()
+    recommended = re.search(r"^Recommends: (.*)", control, re.MULTILINE)[1]
+    assert loaded == set(re.findall(r"\blib([a-z]+)", recommended))
+    listed = re.findall(r"^\| (?:lib)?(\w+) .*\| (.*) \|$",
+                        (ROOT / "docs/licences.md").read_text().lower(), re.MULTILINE)
+    assert loaded == {name for name, how in listed if how == "loaded at the first need"}
+    sanitizers_and_glibc = {"asan", "ubsan", "tsan", "c", "m"}
+    assert {"zlib" if name == "z" else name for name in linked - sanitizers_and_glibc} == {
+        name for name, how in listed if how == "dynamically"} - {"glibc"}
