@@ -40,12 +40,21 @@ def test_manual_pages_have_every_option_of_the_help(perflite, generated):
                              re.MULTILINE)
         assert options and [option for option in options if option not in text] == []
         assert "troff:" not in text
+        assert not words or perflite.run("help", *words).out.split("\n")[0].removeprefix(
+            "Usage: ") in " ".join(text.split())
 
 
 @pytest.mark.parametrize("typed, completed", [
     ("perflite rep", "report"),
     ("perflite --no-pager scr", "script"),
     ("perflite report --max-m", "--max-memory"),
+    ("perflite c2c rep", "report"),
+    ("perflite c2c report --coal", "--coalesce"),
+    ("perflite mem report --hier", "--hierarchy"),
+    ("perflite mem report --phys", "--phys-data"),
+    ("perflite kvm --hos", "--host"),
+    ("perflite kvm --host rep", "report"),
+    ("perflite kvm --host report --hier", "--hierarchy"),
     ("perflite --buildid-dir report script --no-inl", "--no-inline"),
 ])
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])

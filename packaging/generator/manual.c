@@ -92,6 +92,8 @@ void write_command_page(FILE *out, const struct command *command)
     put_heading(out, command->name, command->summary);
     fputs(".SH SYNOPSIS\n", out);
     put_in_font(out, 'B', "perflite ", command->name);
+    if (command->subcommand && !command->wrapper)
+        put_in_font(out, 'B', " ", command->subcommand);
     fputs(" [\\fIOPTIONS\\fR] ", out);
     put_in_font(out, 'I', "", command->operand_names ? command->operand_names : "");
     fputs("\n.SH DESCRIPTION\n", out);
@@ -101,7 +103,10 @@ void write_command_page(FILE *out, const struct command *command)
     fputs(command->examples ? ".SH EXAMPLES\n" : "", out);
     for (const struct example *example = command->examples; example && example->line; example++)
         put_example(out, example);
-    fputs(".SH SEE ALSO\n.BR perflite (1)\n", out);
+    fputs(".SH SEE ALSO\n", out);
+    if (command->wrapper)
+        fprintf(out, ".BR perflite\\-%s (1),\n", command->wrapper->wrapped->name);
+    fputs(".BR perflite (1)\n", out);
     put_manual_reference(out);
 }
 

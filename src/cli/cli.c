@@ -33,8 +33,8 @@ static enum exit_status run_in_session(const struct command *command, struct inv
 enum exit_status cli_run(const struct command *command, int count, char *const *words,
                          struct session_options options, const struct cli_hooks *hooks)
 {
-    if (command->dispatch)
-        return command->dispatch(count, words, options, hooks);
+    if (command->wrapper)
+        return command->wrapper->dispatch(count, words, options, hooks);
     // The settings decide the budget, so they cannot come from it.
     struct invocation *invocation = alloca(sizeof *invocation + command->settings_size);
     *invocation = (struct invocation){.session = options};
@@ -66,16 +66,21 @@ static bool has_own_subcommand(const struct command *command, int count, char **
            starts_with(command->subcommand, words[1]);
 }
 
+static bool is_perfs_subcommand(const struct command *command, int count, char **words)
+{
+    if (command->wrapper)
+        return command->wrapper->is_for_perf(count - 1, words + 1);
+    bool wants_help = count == 2 && (same_text(words[1], "-h") || same_text(words[1], "--help"));
+    return !wants_help && !has_own_subcommand(command, count, words);
+}
+
 // `words` starts at the command's name. Returns perf's command that they run or ask about, if any.
 static char **find_perf_command(int count, char **words)
 {
     const struct command *command = count > 0 ? command_find(words[0]) : NULL;
-    bool wants_help = count == 2 && (same_text(words[1], "-h") || same_text(words[1], "--help"));
     if (command && command->subcommand)
-        return wants_help || has_own_subcommand(command, count, words) ? NULL : words;
+        return is_perfs_subcommand(command, count, words) ? words : NULL;
     char **name = count > 1 && same_text(words[0], help_command.name) ? words + 1 : words;
-    if (command && command->is_for_perf)
-        return command->is_for_perf(count - 1, words + 1) ? words : NULL;
     return count > 0 && is_for_perf(*name) ? name : NULL;
 }
 
@@ -112,6 +117,6 @@ int cli_main(int argc, char **argv, const struct cli_hooks *hooks)
         command_fail_unknown(words[0], &error);
         return refuse(&error);
     }
-    int name_count = has_own_subcommand(command, count, words) ? 2 : 1;
+    int name_count = !command->wrapper && has_own_subcommand(command, count, words) ? 2 : 1;
     return cli_run(command, count - name_count, words + name_count, global.session, hooks);
 }

@@ -12,9 +12,19 @@ struct example {
     const char *purpose;
 };
 
+// For a command whose options come before its subcommand, and which then runs another command.
+// `words` follow its name.
+struct wrapper {
+    const struct command *wrapped; // its options follow the subcommand
+    bool mixes_options;            // the wrapper's own may follow it too
+    bool (*is_for_perf)(int count, char *const *words);
+    enum exit_status (*dispatch)(int count, char *const *words, struct session_options options,
+                                 const struct cli_hooks *hooks);
+};
+
 struct command {
     const char *name;
-    const char *subcommand;         // if set, the next word must be this; with another, perf is run
+    const char *subcommand;         // the one that is ours; perf runs the others. May be null
     const char *summary;            // one line, with no full stop
     const char *description;        // a paragraph, which help wraps; may be null
     const struct example *examples; // may be null
@@ -31,11 +41,7 @@ struct command {
     // reports through context_warn() and context_fail(). FAILURE_USAGE gives exit status 2.
     void (*run)(struct session *session, void *settings);
 
-    // For a command with subcommands, of which perf keeps some; else null. `words` follow its name.
-    bool (*is_for_perf)(int count, char *const *words);
-    // Takes the place of parsing and `run`, for the other subcommands.
-    enum exit_status (*dispatch)(int count, char *const *words, struct session_options options,
-                                 const struct cli_hooks *hooks);
+    const struct wrapper *wrapper; // takes the place of parsing and `run`; may be null
 };
 
 extern const struct command report_command;

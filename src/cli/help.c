@@ -64,7 +64,7 @@ static void add_example(struct text *text, const struct example *example)
 void help_describe(struct text *text, const struct command *command)
 {
     text_format(text, "Usage: perflite %s ", command->name);
-    if (command->subcommand)
+    if (command->subcommand && !command->wrapper)
         text_format(text, "%s ", command->subcommand);
     text_add(text, "[OPTIONS]");
     if (command->operand_names)

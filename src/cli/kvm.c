@@ -123,6 +123,7 @@ static enum exit_status dispatch(int count, char *const *words, struct session_o
 
 const struct command kvm_command = {
     .name = "kvm",
+    .subcommand = "report",
     .summary = "Show where the samples of virtual machines fell",
     .description =
         "`kvm report` reports on a recording of perf kvm record, and takes every option of "
@@ -136,6 +137,5 @@ const struct command kvm_command = {
         },
     .groups = (const struct option_group[]){{"Options", rows, 0}, {0}},
     .operand_names = "report [REPORT'S OPTIONS]",
-    .is_for_perf = is_for_perf,
-    .dispatch = dispatch,
+    .wrapper = &(const struct wrapper){&report_command, false, is_for_perf, dispatch},
 };

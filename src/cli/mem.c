@@ -135,6 +135,7 @@ static enum exit_status dispatch(int count, char *const *words, struct session_o
 
 const struct command mem_command = {
     .name = "mem",
+    .subcommand = "report",
     .summary = "Show which memory accesses cost the most",
     .description = "`mem report` sums a recording of perf mem record by latency, level of memory, "
                    "code and data. It also takes the options of `perflite report`. The other "
@@ -148,6 +149,5 @@ const struct command mem_command = {
         },
     .groups = (const struct option_group[]){{"Options", rows, 0}, {0}},
     .operand_names = "report [REPORT'S OPTIONS]",
-    .is_for_perf = is_for_perf,
-    .dispatch = dispatch,
+    .wrapper = &(const struct wrapper){&report_command, true, is_for_perf, dispatch},
 };
