@@ -162,6 +162,10 @@ def test_bad_options(diff, options):
     assert diff(*SLOWER, *options.split(), status=2).fails(options.split()[0].lstrip("-"))
 
 
+def test_a_time_range_for_no_recording_is_refused(diff):
+    assert diff(*SLOWER, "--time", "1,2:3,4:5,6", status=2).fails("more ranges")
+
+
 def test_limits_do_not_show(perflite, tmp_path):
     names = [f"function_{number}_" + "x" * 150 for number in range(12000)]
     words = ["diff", *(write_run(tmp_path, run, {f"app-{run}": dict.fromkeys(names[first:], 1)})

@@ -131,6 +131,14 @@ static const char *times_for(const char *times, size_t side, struct text *buffer
     return buffer->length ? text_string(buffer) : NULL;
 }
 
+static size_t count_ranges(const char *times)
+{
+    size_t count = 1;
+    for (; times && *times; times++)
+        count += *times == ':';
+    return count;
+}
+
 static bool add_recording(struct session *session, const struct settings *settings,
                           struct diff *diff, const char *path)
 {
@@ -155,6 +163,11 @@ static void run(struct session *session, void *argument)
     if (settings->diff.order >= files.count) {
         context_fail(session->context, FAILURE_USAGE, "--order: the recordings are 0 to %zu",
                      files.count - 1);
+        return;
+    }
+    if (count_ranges(settings->analysis.filter.times) > files.count) {
+        context_fail(session->context, FAILURE_USAGE,
+                     "--time: there are more ranges than the %zu recordings", files.count);
         return;
     }
     settings->diff.shows_paths = settings->text.lists_files = settings->analysis.verbosity;
