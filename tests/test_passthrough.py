@@ -138,3 +138,14 @@ def test_help_of_every_command():
 )
 def test_usage_errors(real, arguments, message):
     assert run(*arguments, path=[real]) == (2, "", f"perflite: {message}\n")
+
+
+def test_help_gives_each_name_and_letter_one_meaning(perflite):
+    commands = re.findall(r"^  (\w[\w-]*)\s", perflite.run("help").out.split("perf's other")[0],
+                          re.MULTILINE)
+    assert "c2c" in commands
+    for command in commands:
+        rows = re.findall(r"^  (?:(-.), |    )(--[][\w-]*\w)(?=\[=| [A-Z]|  |$)",
+                          perflite.run("help", command).out, re.MULTILINE)
+        flags = [flag for row in rows for flag in row if flag]
+        assert flags and [flag for flag in flags if flags.count(flag) > 1] == [], command

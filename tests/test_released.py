@@ -49,7 +49,10 @@ def test_the_library_keeps_its_interface(perflite_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_each_library_is_licensed_and_recommended_if_it_is_loaded(perflite_path):
+def test_each_library_is_licensed_and_recommended_if_it_is_loaded(perflite_path, is_sanitized):
+    if is_sanitized:
+        pytest.skip("the sanitizers bring libraries of their own")
+
     def libraries(text):
         return set(re.findall(r"\blib([a-z]+)\d*\.so\.\d", text))
 
@@ -61,6 +64,5 @@ def test_each_library_is_licensed_and_recommended_if_it_is_loaded(perflite_path)
     listed = re.findall(r"^\| (?:lib)?(\w+) .*\| (.*) \|$",
                         (ROOT / "docs/licences.md").read_text().lower(), re.MULTILINE)
     assert loaded == {name for name, how in listed if how == "loaded at the first need"}
-    sanitizers_and_glibc = {"asan", "ubsan", "tsan", "c", "m"}
-    assert {"zlib" if name == "z" else name for name in linked - sanitizers_and_glibc} == {
+    assert {"zlib" if name == "z" else name for name in linked - {"c", "m"}} == {
         name for name, how in listed if how == "dynamically"} - {"glibc"}

@@ -70,15 +70,6 @@ static bool load_stage(const struct command *command, int number, struct stage *
 #define for_each_stage(stage, command)                                                             \
     for (int number = 0; load_stage(command, number, &(stage)); number++)
 
-// Whether the row has a letter, and no earlier row has the same.
-static bool owns_letter(const struct option_group *groups, const struct option_row *row)
-{
-    for_each_shown_row (other, groups)
-        if (row->letter && other->letter == row->letter)
-            return other == row;
-    return false;
-}
-
 // Within single quotes. `specials` get a backslash, and `quote` stands for a quote.
 static void put_quoted(FILE *out, const char *text, const char *specials, const char *quote)
 {
@@ -104,13 +95,13 @@ static void put_bash_list(FILE *out, const char *name, const struct option_group
 {
     fprintf(out, "        %s='", name);
     for_each_shown_row (row, groups) {
-        if (is_shadowed(groups, row) ||
+        if (!option_owns_name(groups, row) ||
             (value != VALUE_NONE && (value_of(row) != value || row->if_omitted)))
             continue;
         fprintf(out, " --%s", row->name);
         if (value == VALUE_NONE && offers_opposite(row))
             fprintf(out, " --no-%s", row->name);
-        if (value != VALUE_NONE && owns_letter(groups, row))
+        if (value != VALUE_NONE && option_owns_letter(groups, row))
             fprintf(out, " -%c", row->letter);
     }
     fputs(" '\n", out);
@@ -193,12 +184,12 @@ static void put_zsh_flag(FILE *out, const struct option_row *row, const char *pr
 static void put_zsh_flags(FILE *out, const struct option_group *groups)
 {
     for_each_shown_row (row, groups) {
-        if (is_shadowed(groups, row))
+        if (!option_owns_name(groups, row))
             continue;
         put_zsh_flag(out, row, "--", row->name, row->if_omitted ? "=-" : "=");
         if (offers_opposite(row))
             put_zsh_flag(out, row, "--no-", row->name, "");
-        if (owns_letter(groups, row))
+        if (option_owns_letter(groups, row))
             put_zsh_flag(out, row, "-", (char[]){row->letter, '\0'}, row->if_omitted ? "-" : "+");
     }
 }
@@ -263,11 +254,11 @@ static void put_fish_flags(FILE *out, const char *command, const struct option_g
         [VALUE_OTHER] = " -x",
     };
     for_each_shown_row (row, groups) {
-        if (is_shadowed(groups, row))
+        if (!option_owns_name(groups, row))
             continue;
         fprintf(out, "complete -c perflite -n '__perflite_in %s' -l %s%s", command, row->name,
                 row->if_omitted ? "" : actions[value_of(row)]);
-        if (owns_letter(groups, row))
+        if (option_owns_letter(groups, row))
             fprintf(out, " -s %c", row->letter);
         put_fish_description(out, row->help);
         if (offers_opposite(row))

@@ -16,9 +16,6 @@
 #define for_each_command(command)                                                                  \
     for (const struct command *const *next = commands, *(command); ((command) = *next); next++)
 
-// Whether an earlier row has this one's name, and so wins.
-bool is_shadowed(const struct option_group *groups, const struct option_row *row);
-
 void write_main_page(FILE *out);
 void write_command_page(FILE *out, const struct command *command);
 

@@ -15,15 +15,6 @@ static void require(bool condition, const char *what)
     }
 }
 
-bool is_shadowed(const struct option_group *groups, const struct option_row *row)
-{
-    for (const struct option_group *group = groups; group->rows; group++)
-        for (const struct option_row *other = group->rows; other->name; other++)
-            if (same_text(other->name, row->name))
-                return other != row;
-    return false;
-}
-
 // `command` is null for the main page.
 static void write_page(const char *folder, const struct command *command)
 {
@@ -52,7 +43,7 @@ static void list_flags(const char *command, const struct option_group *groups)
     for (const struct option_group *group = groups; group->rows; group++) {
         for (const struct option_row *row = group->rows; row->name; row++) {
             const char *value = !row->argument ? "" : row->if_omitted ? "[=]" : "=";
-            if (!is_shadowed(groups, row))
+            if (option_owns_name(groups, row))
                 printf("%s --%s%s\n", command, row->name, value);
             if (row->letter)
                 printf("%s -%c%s\n", command, row->letter, value);

@@ -43,10 +43,10 @@ static void put_heading(FILE *out, const char *command, const char *summary)
     put_line(out, summary, "");
 }
 
-static void put_option(FILE *out, const struct option_row *row)
+static void put_option(FILE *out, const struct option_group *groups, const struct option_row *row)
 {
     fputs(".TP\n", out);
-    if (row->letter) {
+    if (option_owns_letter(groups, row)) {
         put_in_font(out, 'B', "-", (char[]){row->letter, '\0'});
         fputs(", ", out);
     }
@@ -69,8 +69,8 @@ static void put_options(FILE *out, const struct option_group *groups)
             put_line(out, group->heading, "");
         }
         for (const struct option_row *row = group->rows; row->name; row++)
-            if (row->help && !is_shadowed(groups, row))
-                put_option(out, row);
+            if (row->help && option_owns_name(groups, row))
+                put_option(out, groups, row);
     }
 }
 

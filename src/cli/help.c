@@ -31,9 +31,10 @@ static void add_wrapped(struct text *text, size_t indent, const char *words)
     text_add_char(text, '\n');
 }
 
-static void add_option(struct text *text, const struct option_row *row)
+static void add_option(struct text *text, const struct option_group *groups,
+                       const struct option_row *row)
 {
-    if (row->letter)
+    if (option_owns_letter(groups, row))
         text_format(text, "  -%c, ", row->letter);
     else
         text_repeat(text, ' ', 6);
@@ -49,8 +50,8 @@ static void add_groups(struct text *text, const struct option_group *groups)
         if (group->heading)
             text_format(text, "\n%s:\n", group->heading);
         for (const struct option_row *row = group->rows; row->name; row++) {
-            if (row->help)
-                add_option(text, row);
+            if (row->help && option_owns_name(groups, row))
+                add_option(text, groups, row);
         }
     }
 }

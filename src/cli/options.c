@@ -321,3 +321,21 @@ bool options_parse(const struct option_syntax *syntax, int count, char *const *w
     }
     return is_valid;
 }
+
+bool option_owns_name(const struct option_group *groups, const struct option_row *row)
+{
+    for (const struct option_group *group = groups; group->rows; group++)
+        for (const struct option_row *other = group->rows; other->name; other++)
+            if (same_text(other->name, row->name))
+                return other == row;
+    return false;
+}
+
+bool option_owns_letter(const struct option_group *groups, const struct option_row *row)
+{
+    for (const struct option_group *group = groups; row->letter && group->rows; group++)
+        for (const struct option_row *other = group->rows; other->name; other++)
+            if (other->letter == row->letter)
+                return other == row;
+    return false;
+}

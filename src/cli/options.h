@@ -96,6 +96,10 @@ struct option_group {
     size_t offset;                 // of the table's struct in the settings
 };
 
+// Whether no earlier row takes the name, or the letter, from this one. A letter of 0 is nobody's.
+bool option_owns_name(const struct option_group *groups, const struct option_row *row);
+bool option_owns_letter(const struct option_group *groups, const struct option_row *row);
+
 // A flag that perf has. One that no row defines is refused by name. A prefix is tried on these
 // first, so that an option of our own never changes what an abbreviation means in perf.
 struct perf_flag {
