@@ -26,7 +26,7 @@ __attribute__((noinline)) void show(void) {
 """
 
 
-def inlining(folder):
+def inlining(folder, is_ip_in_chain=True):
     """One sample in inner() at line 4, inlined in leaf() at line 5, called by main() at line 7."""
     (folder / "app.c").write_text(PROGRAM)
     run_tool("gcc", "-O2", "-g", "-no-pie", folder / "app.c", "-o", folder / "app")
@@ -34,7 +34,7 @@ def inlining(folder):
     recording = Recording(with_chains())
     recording.comm(100, "app")
     map_code(recording, folder / "app")
-    recording.sample(leaf - 1, chain=user_chain(leaf - 1, main))
+    recording.sample(leaf - 1, chain=user_chain(*[leaf - 1] * is_ip_in_chain, main))
     return recording
 
 

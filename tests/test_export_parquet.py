@@ -100,6 +100,10 @@ def test_odd_stacks(tables, app):
     assert dict(tables(recording)(STACKS)) == {"leaf work main": 2, "app ? main": 3}
 
 
+def test_an_ip_that_its_chain_lacks_keeps_its_inlined_functions(tables, tmp_path):
+    assert dict(tables(inlining(tmp_path, is_ip_in_chain=False))(STACKS)) == {"inner leaf main": 1}
+
+
 def test_lines_and_inlined_functions(tables, tmp_path):
     query, source = tables(inlining(tmp_path)), str(tmp_path / "app.c")
     assert query("""SELECT function, symbol, inline_depth, source_file, source_line

@@ -66,6 +66,11 @@ def test_lines_and_inlined_functions(pprof, tmp_path):
     assert traces(pprof(recording, "--no-inline")) == {("leaf", "main"): 1}
 
 
+def test_an_ip_that_its_chain_lacks_keeps_its_inlined_functions(pprof, tmp_path):
+    show = pprof(inlining(tmp_path, is_ip_in_chain=False))
+    assert traces(show) == {("inner (inline)", "leaf", "main"): 1}
+
+
 def test_odd_stacks(pprof, app):
     recording = running(app, with_chains())
     recording.sample(LEAF, period=2, chain=user_chain(WORK, MAIN))

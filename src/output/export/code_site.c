@@ -46,14 +46,6 @@ struct code_site code_site_of(const struct stream_frame *frame)
     return site;
 }
 
-bool stack_lacks_ip(const struct stream_item *item)
-{
-    const struct stream_frame *top = item->frames, *ip = &item->ip;
-    if (top->place->binary != ip->place->binary || !top->symbol != !ip->symbol)
-        return true;
-    return ip->symbol && stream_frame_symbol_start(top) != stream_frame_symbol_start(ip);
-}
-
 bool frame_memo_init(struct frame_memo *memo, struct context *context)
 {
     memo->count = context_share(context, 3, 3 * MIB) / sizeof *memo->notes + 1;

@@ -19,9 +19,6 @@ struct code_site {
 // The strings last as long as the frame.
 struct code_site code_site_of(const struct stream_frame *frame);
 
-// Whether the sample's stack lacks the function that it was taken in, which then goes on top.
-bool stack_lacks_ip(const struct stream_item *item);
-
 // Remembers an id for the frames met lately, so that few need to be described again.
 struct frame_memo {
     struct frame_note {

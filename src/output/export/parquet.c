@@ -201,8 +201,6 @@ static s64 add_stack(struct tables *tables, const struct stream_item *item)
 {
     struct text *stack = &tables->stack;
     stack->length = 0;
-    if (stack_lacks_ip(item))
-        text_add_little_endian(stack, add_frame(tables, &item->ip), sizeof(u64));
     for (size_t i = 0; i < item->frame_count; i++)
         text_add_little_endian(stack, add_frame(tables, &item->frames[i]), sizeof(u64));
     s64 id = id_of(stack);
@@ -246,14 +244,14 @@ static void read_origin(struct tables *tables, const struct recording *recording
 
 static void write_samples(struct tables *tables, struct parquet_file *file)
 {
+    static const struct stream_options wanted = {.depth = STREAM_LINES, .includes_ip = true};
     struct export_job *job = tables->job;
     struct analysis_options analysis = *job->analysis;
     analysis.naming.shows_full_paths = true;
     for (bool has_input = frame_memo_init(&tables->memo, tables->context); has_input;
          has_input = export_next_input(job)) {
         read_origin(tables, job->recording);
-        struct sample_stream *stream =
-            sample_stream_open(job->recording, &analysis, &(struct stream_options){STREAM_LINES});
+        struct sample_stream *stream = sample_stream_open(job->recording, &analysis, &wanted);
         for (const struct stream_item *item; stream && (item = sample_stream_next(stream));)
             add_sample(tables, file, item);
         sample_stream_close(stream);

@@ -188,8 +188,6 @@ static bool add_sample(struct pprof *pprof, const struct stream_item *item)
     key->length = 0;
     add_word(key, pprof->measure);
     text_append(key, pprof->labels, sizeof pprof->labels);
-    if (stack_lacks_ip(item))
-        add_word(key, intern_location(pprof, &item->ip));
     for (size_t i = 0; i < item->frame_count; i += item->frames[i].inline_depth + 1)
         add_word(key, intern_location(pprof, &item->frames[i]));
     u64 *values = context_failed(pprof->context)
@@ -204,10 +202,10 @@ static bool add_sample(struct pprof *pprof, const struct stream_item *item)
 
 static void add_recording(struct pprof *pprof)
 {
+    static const struct stream_options wanted = {.depth = STREAM_LINES, .includes_ip = true};
     struct analysis_options analysis = *pprof->job->analysis;
     analysis.naming.shows_full_paths = true;
-    struct sample_stream *stream = sample_stream_open(pprof->job->recording, &analysis,
-                                                      &(struct stream_options){STREAM_LINES});
+    struct sample_stream *stream = sample_stream_open(pprof->job->recording, &analysis, &wanted);
     u64 first = UINT64_MAX, last = 0;
     pprof->event = NULL;
     for (const struct stream_item *item;
