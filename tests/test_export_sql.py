@@ -387,6 +387,20 @@ def test_force_harms_nothing_of_the_users(perflite, server, postgresql, tmp_path
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("has_export, kind, name", [
+    (False, "TABLE", "threads"), (False, "VIEW", "samples_view"), (True, "TABLE", "calls")])
+def test_force_spares_a_namesake(perflite, postgresql, app, has_export, kind, name):
+    if has_export:
+        perflite.succeed("export", running(app), "-o", postgresql.address)
+    postgresql.run(f"CREATE {kind} {name} AS SELECT 7 AS x")
+    before = postgresql.names()
+    for force in [], ["--force"]:
+        result = perflite.attempt("export", running(app), "-o", postgresql.address, *force)
+        assert result.fails(name, "did not write it") and "--force" not in result.err
+    assert postgresql.rows(f"SELECT x FROM {name}") == [(7,)] and postgresql.names() == before
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("host, words", [("", "No such file"), ("[", "IPv6")])
 def test_a_failed_connection_shows_no_password(perflite, tmp_path, app, host, words):
     address = f"postgresql://me:secret@{host}/x?host={tmp_path}"

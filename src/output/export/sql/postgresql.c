@@ -172,40 +172,51 @@ static void insert(struct database *database, enum sql_table table, const union 
         copy_rows(server, table);
 }
 
-// Finds the tables and views of an earlier export, and drops them if it may. Without CASCADE, a
-// view of the user's that depends on them is an error rather than a loss.
-static void make_room(const struct postgresql *server, bool may_replace)
+// Fails if one of the names is taken, unless by an earlier export that may be replaced.
+static void check_names(const struct postgresql *server, const char *tables, const char *views,
+                        bool may_replace)
 {
     const struct library *library = &server->library;
+    SCOPED_TEXT text = text_empty(server->database.context);
+    text_format(&text,
+                "SELECT obj_description(c.oid, 'pg_class') IS NOT DISTINCT FROM '" SQL_OWNER_MARK
+                "', n.nspname || '.' || c.relname FROM pg_class c JOIN pg_namespace n "
+                "ON n.oid = c.relnamespace WHERE n.nspname = current_schema() "
+                "AND c.relname = ANY ('{%s,%s}') ORDER BY 1, 2",
+                tables, views);
+    const char *query = text_string(&text);
+    if (context_failed(text.context))
+        return;
+    void *result = library->execute(server->connection, query);
+    if (library->row_count(result) > 0) {
+        bool are_all_marked = same_text(library->value(result, 0, 0), "t");
+        text.length = 0;
+        add_on_one_line(&text, library->value(result, 0, 1));
+        if (!are_all_marked || !may_replace)
+            context_fail(text.context, FAILURE_OUTPUT, "PostgreSQL:%s already exists%s",
+                         text_string(&text),
+                         are_all_marked ? "; --force replaces the export's tables"
+                                        : ", and perflite did not write it; use another schema");
+    }
+    check(server, result);
+}
+
+// Without CASCADE, a view of the user's that depends on the export is an error rather than a loss.
+static void make_room(const struct postgresql *server, bool may_replace)
+{
     struct context *context = server->database.context;
     SCOPED_TEXT tables = text_empty(context);
     SCOPED_TEXT views = text_empty(context);
-    SCOPED_TEXT query = text_empty(context);
+    SCOPED_TEXT drop = text_empty(context);
     for (size_t i = 0; i < SQL_TABLES; i++)
         text_format(&tables, "%s%s", i ? "," : "", sql_tables[i].name);
     for (const struct sql_view *view = sql_views; view->name; view++)
         text_format(&views, "%s%s", view == sql_views ? "" : ",", view->name);
+    check_names(server, text_string(&tables), text_string(&views), may_replace);
+    text_format(&drop, "DROP VIEW IF EXISTS %s; DROP TABLE IF EXISTS %s", text_string(&views),
+                text_string(&tables));
     if (may_replace)
-        text_format(&query, "DROP VIEW IF EXISTS %s; DROP TABLE IF EXISTS %s", text_string(&views),
-                    text_string(&tables));
-    else
-        text_format(&query,
-                    "SELECT n.nspname || '.' || c.relname FROM pg_class c JOIN pg_namespace n "
-                    "ON n.oid = c.relnamespace WHERE n.nspname = current_schema() "
-                    "AND c.relname = ANY ('{%s,%s}') ORDER BY 1",
-                    text_string(&tables), text_string(&views));
-    const char *statements = text_string(&query);
-    if (context_failed(context))
-        return;
-    void *result = library->execute(server->connection, statements);
-    if (library->row_count(result) > 0) {
-        query.length = 0;
-        add_on_one_line(&query, library->value(result, 0, 0));
-        context_fail(context, FAILURE_OUTPUT,
-                     "PostgreSQL:%s already exists; --force replaces the export's tables",
-                     text_string(&query));
-    }
-    check(server, result);
+        run(server, text_string(&drop));
 }
 
 static void ignore_notice(void *argument, const char *message)

@@ -167,6 +167,12 @@ size_t sql_column_count(enum sql_table table)
     return count;
 }
 
+static void add_mark(struct text *text, const char *kind, const char *name, enum sql_dialect dialect)
+{
+    if (dialect == DIALECT_POSTGRESQL)
+        text_format(text, "COMMENT ON %s %s IS '" SQL_OWNER_MARK "';", kind, name);
+}
+
 void sql_add_table(struct text *text, enum sql_table table, enum sql_dialect dialect)
 {
     static const char *const types[] = {[SQL_BIGINT] = "bigint",
@@ -179,6 +185,7 @@ void sql_add_table(struct text *text, enum sql_table table, enum sql_dialect dia
     for (const struct sql_column *column = &sql_tables[table].columns[1]; column->name; column++)
         text_format(text, ", %s %s", column->name, types[column->type]);
     text_add(text, ");");
+    add_mark(text, "TABLE", sql_tables[table].name, dialect);
 }
 
 // In a query, @ opens a call of the function that writes a number in hexadecimal.
@@ -192,4 +199,5 @@ void sql_add_view(struct text *text, const struct sql_view *view, enum sql_diale
             text_add_char(text, *at);
     }
     text_add_char(text, ';');
+    add_mark(text, "VIEW", view->name, dialect);
 }

@@ -36,6 +36,9 @@ enum sql_dialect {
     DIALECT_POSTGRESQL,
 };
 
+// The comment on each table and view in PostgreSQL, by which --force tells them from the user's.
+#define SQL_OWNER_MARK "Written by perflite export"
+
 struct sql_column {
     const char *name;
     enum sql_type type;
@@ -58,6 +61,6 @@ extern const struct sql_view sql_views[];
 
 size_t sql_column_count(enum sql_table table);
 
-// These append a CREATE statement. PostgreSQL's tables get their keys after their rows.
+// These append a CREATE statement, and for PostgreSQL the mark. PostgreSQL's tables get their keys after their rows.
 void sql_add_table(struct text *text, enum sql_table table, enum sql_dialect dialect);
 void sql_add_view(struct text *text, const struct sql_view *view, enum sql_dialect dialect);
