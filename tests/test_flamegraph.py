@@ -319,6 +319,8 @@ def test_page_compares_renamed_builds(show, tmp_path):
     assert [hue_at(page, across, 2) for across in (0.2, 0.5, 0.8)] == ["r", "b", "grey"]
     assert [(row[0], row[-1]) for row in table(page)] == [
         ("+20.00%", "a"), ("+1.00%", "c"), ("-20.00%", "b"), ("-20.00%", "gone")]
+    assert page.evaluate("[...document.querySelectorAll('.figure')]"
+                         ".every(cell => cell.scrollWidth <= cell.clientWidth)")
     page.mouse("mouseMoved", "#graph", 0.2, row_at(2))
     assert "was 100 ns: +200%" in details(page)
     page.click("#old-widths")
