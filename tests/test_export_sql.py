@@ -2,7 +2,9 @@
 
 import json
 import resource
+import sqlite3
 import subprocess
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -312,6 +314,25 @@ def test_only_force_replaces_a_database(perflite, export, tmp_path, app):
     assert not database.names() & {"calls", "context_switches_view"}
 
 
+def test_another_format_does_not_replace_a_database_unasked(perflite, sqlite, app):
+    perflite.succeed("export", running(app), "-o", sqlite.address)
+    result = perflite.attempt("export", running(app), "-o", sqlite.address, "--format", "folded")
+    assert result.fails("exists", "--force") and "samples" in sqlite.names()
+
+
+@pytest.mark.parametrize("mode, ending", [("wal", "-wal"), ("delete", "-journal")])
+def test_a_database_with_a_journal_is_not_replaced(perflite, sqlite, tmp_path, app, mode, ending):
+    perflite.succeed("export", profile(tmp_path, True), "-o", sqlite.address)
+    with closing(sqlite3.connect(sqlite.address, isolation_level=None)) as other:
+        other.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE mine (x); BEGIN;"
+                            "DELETE FROM samples")
+        result = perflite.attempt("export", running(app), "-o", sqlite.address, "--force")
+        assert result.fails("out.db" + ending)
+    assert "mine" in sqlite.names()
+    perflite.succeed("export", running(app), "-o", sqlite.address, "--force")
+    assert "mine" not in sqlite.names()
+
+
 @pytest.mark.threaded
 def test_ids_do_not_depend_on_limits_or_threads(perflite, export, is_sanitized, tmp_path, crowd):
     def contents():
@@ -345,6 +366,7 @@ def test_a_missing_library_is_named(perflite, tmp_path, app, name, library):
 
 @pytest.mark.parametrize("options, words", [
     ("--format sqlite", "cannot be streamed"), ("-o out.db -i test.data", "one recording"),
+    ("-o out.db --full-source-path", "full-source-path"),
     ("-o out.folded --calls", "does not apply"), ("-o out.db --max-memory 5M", "--max-memory")])
 def test_refusals(perflite, tmp_path, app, options, words):
     assert perflite.attempt("export", running(app), *options.split()).fails(words)

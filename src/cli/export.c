@@ -146,7 +146,6 @@ const struct command export_command = {
             {"Filters", filter_option_rows, offsetof(struct settings, analysis)},
             {"Finding files", search_option_rows, offsetof(struct settings, analysis)},
             {"Names and stacks", naming_option_rows, offsetof(struct settings, analysis)},
-            {NULL, source_option_rows, offsetof(struct settings, analysis)},
             {0},
         },
     .settings_size = sizeof(struct settings),

@@ -71,8 +71,11 @@ static void write_stream(const struct export_format *format, struct export_job *
 static void write_file(const struct export_format *format, struct export_job *job)
 {
     const struct export_options *options = job->options;
+    const struct export_format *implied = export_format_for(options->destination);
+    bool is_database =
+        format->target == EXPORT_TO_DATABASE || (implied && implied->target == EXPORT_TO_DATABASE);
     struct output_file_options rules = {
-        .keeps_existing = format->target == EXPORT_TO_DATABASE && !options->may_replace,
+        .keeps_existing = is_database && !options->may_replace,
         .inputs = options->inputs,
     };
     struct output_file file;

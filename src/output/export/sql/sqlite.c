@@ -3,6 +3,10 @@
 #include "output/export/sql/database.h"
 #include "output/export/sql/sqlite_files.h"
 
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
 // What the library holds outside the budget: its code, the page cache and the statements, and
 // while it builds an index, its sorter.
 #define FOOTPRINT (2560 * KIB)
@@ -198,12 +202,32 @@ static void open_and_fill(struct sqlite *sqlite, struct export_job *job)
     library->vfs_unregister(&sqlite->files.vfs);
 }
 
+// The next reader would apply an older database's journal to the new one, and so corrupt it.
+static bool has_no_journal(struct context *context, const char *path)
+{
+    static const char *const endings[] = {"-wal", "-journal"};
+    char resolved[PATH_MAX];
+    const char *database = realpath(path, resolved) ? resolved : path;
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        SCOPED_TEXT journal = text_empty(context);
+        text_format(&journal, "%s%s", database, endings[i]);
+        struct stat status;
+        if (stat(text_string(&journal), &status) == 0 && status.st_size)
+            return context_fail(context, FAILURE_OUTPUT,
+                                "cannot write to %s: %s would corrupt it; close the program that "
+                                "has the old database open, or remove that file",
+                                path, text_string(&journal));
+    }
+    return true;
+}
+
 static void write_sqlite(struct export_job *job)
 {
     struct context *context = job->context;
     struct sqlite sqlite = {
         .database = {context, DIALECT_SQLITE, execute, insert, SORTER_FOOTPRINT}};
-    if (budget_set_aside(context, FOOTPRINT) && load(context, &sqlite.library))
+    if (has_no_journal(context, job->options->destination) &&
+        budget_set_aside(context, FOOTPRINT) && load(context, &sqlite.library))
         open_and_fill(&sqlite, job);
 }
 
