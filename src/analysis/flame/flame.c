@@ -95,7 +95,8 @@ static u32 node_of(struct flame *flame, const struct flame_level *levels, size_t
 static u32 lane_of(struct flame *flame, const struct flame_sample *sample,
                    const struct flame_level *command)
 {
-    s32 pid = flame->is_comparison ? -1 : sample->pid, tid = flame->is_comparison ? -1 : sample->tid;
+    s32 pid = flame->is_comparison ? -1 : sample->pid,
+        tid = flame->is_comparison ? -1 : sample->tid;
     u32 key[] = {sample->series, (u32)pid, (u32)tid};
     u64 hash = hash_bytes(key, sizeof key, command->function_hash);
     u32 id = find_hashed(&flame->lane_index, &flame->lanes, hash);
@@ -136,7 +137,7 @@ bool flame_add(struct flame *flame, const struct flame_sample *sample,
                const struct flame_level *levels, size_t count)
 {
     struct flame_cell cell = {sample->period, 1, node_of(flame, levels, count)};
-    if (cell.node == NO_ID || (cell.lane = lane_of(flame, sample, levels)) == NO_ID)
+    if (cell.node >= flame->nodes.count || (cell.lane = lane_of(flame, sample, levels)) == NO_ID)
         return false;
     cell.slice = slice_of(flame, sample->time);
     u32 *last_cell = &flame->nodes.items[cell.node].last_cell;

@@ -103,9 +103,9 @@ static enum flame_kind kind_of(const struct frame *frame)
 }
 
 // `callee` is the symbol of the next frame inwards, or null. See naming.h for split functions.
-static bool add_frame(const struct gathering *gathering, struct gatherer *gatherer,
-                      const struct frame *frame, const struct frame_names *names,
-                      const struct name *callee)
+static ALWAYS_INLINE bool add_frame(const struct gathering *gathering, struct gatherer *gatherer,
+                                    const struct frame *frame, const struct frame_names *names,
+                                    const struct name *callee)
 {
     const struct source_names *source = names->source;
     if (!vec_reserve(gathering->flame->context, &gatherer->levels, source ? source->count : 1))
@@ -180,9 +180,8 @@ static u32 series_for(struct gathering *gathering, const struct event *event)
         .is_old = gathering->is_old,
         .is_time = event->attr.type == EVENT_SOFTWARE && event->attr.config <= SOFTWARE_TASK_CLOCK,
     };
-    return *number = vec_push(flame->context, &flame->series, series)
-                         ? (u32)flame->series.count - 1
-                         : NO_ID;
+    return *number = vec_push(flame->context, &flame->series, series) ? (u32)flame->series.count - 1
+                                                                      : NO_ID;
 }
 
 static void deliver(struct gathering *gathering, const struct gatherer *gatherer)
@@ -202,6 +201,23 @@ static void deliver(struct gathering *gathering, const struct gatherer *gatherer
     }
 }
 
+// The next sample's names, and the records that lead to those of the one after.
+static void prefetch_names(const struct seen_sample *seen, const struct seen_sample *last,
+                           const struct frame_names *const *names)
+{
+    if (last - seen < 2)
+        return;
+    names += seen[0].frame_count;
+    for (u32 i = 0; i < seen[1].frame_count; i++) {
+        const char *name = (const char *)names[i]->symbol;
+        __builtin_prefetch(name);
+        __builtin_prefetch((const char *)((uintptr_t)name + 56)); // NOLINT(performance-*)
+    }
+    names += seen[1].frame_count;
+    for (u32 i = 0; i < seen[2].frame_count; i++)
+        __builtin_prefetch(names[i]);
+}
+
 static void finish(void *argument, struct worker *worker, const struct frame *frames,
                    const struct frame_names *const *names)
 {
@@ -210,6 +226,7 @@ static void finish(void *argument, struct worker *worker, const struct frame *fr
     gatherer->levels.count = 0;
     gatherer->binary = NULL;
     vec_for_each (seen, &gatherer->samples) {
+        prefetch_names(seen, vec_last(&gatherer->samples), names);
         if (!add_stack(gathering, gatherer, seen, frames, names))
             break;
         seen->level_end = (u32)gatherer->levels.count;
