@@ -195,7 +195,7 @@ CASES = [
     case("srcline", "report -s srcline -g graph,0,address", with_eh_frame, "capture.c:"),
     case("report-pipe", "report", eventful, "bpf_prog", piped(pipe=True)),
     case("report-threads", "report --jobs 2", eventful, "bpf_prog"),
-    case("report-spills", "report --jobs 2 --max-memory 5M -g folded,0", crowded, "function_999",
+    case("report-spills", "report --jobs 2 --max-memory 6M -g folded,0", crowded, "function_999",
          stride=293),
     case("symbol-dir", "report --symbol-dir store", scattered_files, "probe"),
     case("doctor", "doctor", doctor.ailing, "other-build"),

@@ -1,6 +1,7 @@
 """A memory limit bounds the peak RSS and never changes the output."""
 
 import gzip
+import lzma
 import os
 import random
 import re
@@ -145,6 +146,23 @@ def test_distinct_stacks_folded(squeeze, stacks):
 def test_distinct_stacks_as_graphs(squeeze, stacks, options):
     free, limited = squeeze(f"report {options}", stacks[1])
     assert free.stats["spilled"] < limited.stats["spilled"] and "f_299" in limited.out
+
+
+def test_code_and_a_full_budget_fit_together(perflite, unsanitized, stacks, tmp_path):
+    """Fails when the code outgrows PROCESS_RESERVE, before any one input shows it in the RSS."""
+    wrapped = tmp_path / "data.xz"
+    wrapped.write_bytes(lzma.compress(stacks[1].read_bytes(), preset=0))
+    with subprocess.Popen(
+            [perflite.program, "report", "-i", wrapped, "--header", "-p", "f_1.*", "-g", "srcline",
+             "--max-memory", "8M", "--resource-stats"],
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=perflite.environment) as process:
+        process.stdout.read(1 << 16)  # it then blocks on the rest
+        maps = Path(f"/proc/{process.pid}/smaps").read_text()
+        stats = process.communicate()[1].decode()
+    named = re.findall(r"^\S+-\S+(?: \S+){4} +\S.*\n(?:.*\n)*?Rss: +(\d+)", maps, re.MULTILINE)
+    outside, budget = sum(map(int, named)), int(re.search(r"peak allocated +(\d+)", stats)[1])
+    assert outside > 1024 and budget > 4096
+    assert outside + budget <= 8 * 1024
 
 
 @pytest.fixture(scope="module")
@@ -329,7 +347,7 @@ def crowd(tmp_path_factory):
 
 
 @pytest.mark.parametrize("command", [NAMES, COUNTS])
-@pytest.mark.parametrize("limit", ["5M", "8M"])
+@pytest.mark.parametrize("limit", ["6M", "8M"])
 def test_work_that_cannot_fit_names_a_limit_that_does(measure, crowd, command, limit):
     failed = measure(command, crowd, "--max-memory", limit)
     assert failed.fails_naming_a_limit("out of memory", limit) and not failed.out

@@ -4,7 +4,8 @@
 #include "cli/system.h"
 
 // The part of the process's RSS that the budget does not see: code, libraries and the main stack.
-#define PROCESS_RESERVE (2816 * KIB)
+// The kernel maps the pages around each one that is touched, so nearly all of our code counts.
+#define PROCESS_RESERVE (3840 * KIB)
 // With a smaller budget, no command starts.
 #define LEAST_BUDGET (1 * MIB)
 // The limit that ordinary recordings fit in.
