@@ -134,6 +134,14 @@ def test_help_of_every_command():
         (["--debug", "verbose", "version"], "perf's option --debug is not supported"),
         (["--buildid-dir"], "--buildid-dir needs a value: DIR"),
         (["version", "now"], "version: unexpected argument 'now'"),
+        (["script", "flamegraph"], "script: unexpected argument 'flamegraph'"),
+        (["report", "perf.data"],
+         "report: unexpected argument 'perf.data'; did you mean '-i perf.data'?"),
+        (["doctor", "/"], "doctor: unexpected argument '/'; did you mean '-i /'?"),
+        (["report", "--max-memory", "64"],
+         "report: --max-memory: '64' has no unit, so it is in bytes; did you mean 64M?"),
+        (["script", "--max-memory", "2"],
+         "script: --max-memory: '2' has no unit, so it is in bytes; did you mean 2G?"),
     ],
 )
 def test_usage_errors(real, arguments, message):

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define NEGATION "no-"
 #define NEGATION_LENGTH (sizeof NEGATION - 1)
@@ -288,6 +289,20 @@ static bool fail_letter(const struct parser *parser, const char *word, char lett
     return fail_unknown(parser, word, word + 1);
 }
 
+static bool may_be_recording(const char *word)
+{
+    return strstr(word, ".data") || same_text(word, "-") || access(word, F_OK) == 0;
+}
+
+static bool fail_operand(const struct parser *parser, const char *word)
+{
+    const struct option_row *input = find_letter(parser, 'i').row;
+    if (input && same_text(input->name, "input") && may_be_recording(word))
+        return option_fail(parser->error, "unexpected argument '%s'; did you mean '-i %s'?", word,
+                           word);
+    return option_fail(parser->error, "unexpected argument '%s'", word);
+}
+
 static bool parse_letters(struct parser *parser, const char *word)
 {
     for (const char *at = word + 1; *at; at++) {
@@ -311,9 +326,8 @@ bool options_parse(const struct option_syntax *syntax, int count, char *const *w
     while (is_valid && parser.next < parser.end) {
         const char *word = *parser.next++;
         if (options_ended || word[0] != '-' || !word[1])
-            is_valid = operands->count < syntax->most_operands
-                           ? append_word(operands, word, error)
-                           : option_fail(error, "unexpected argument '%s'", word);
+            is_valid = operands->count < syntax->most_operands ? append_word(operands, word, error)
+                                                               : fail_operand(&parser, word);
         else if (same_text(word, "--"))
             options_ended = true;
         else

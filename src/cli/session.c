@@ -16,6 +16,12 @@ static bool parse_memory(void *target, const char *value, struct option_error *e
 {
     if (!size_parse(value, target) || !*(u64 *)target)
         return option_fail(error, "'%s' is not a size such as 64M or 1.5G", value);
+    if (*(u64 *)target < MIB && !value[strspn(value, "0123456789")])
+        return option_fail(error, "'%s' has no unit, so it is in bytes; did you mean %s%s?", value,
+                           value,
+                           *(u64 *)target < 8          ? "G"
+                           : *(u64 *)target < 64 * KIB ? "M"
+                                                       : "K");
     return true;
 }
 
