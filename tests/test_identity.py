@@ -120,6 +120,21 @@ def test_symfs_vouches_for_a_copy_of_the_container(perflite, container, tmp_path
     assert outcome(perflite, container, "--symfs", "root") == NAMED
 
 
+@pytest.mark.parametrize("host, is_named", [(os.uname().nodename, True), ("elsewhere", False)])
+def test_symfs_keeps_the_names_of_this_hosts_kernel(perflite, tmp_path, host, is_named):
+    listed = dict(re.findall(r"^(\w+) T (_text|vfs_read)$", Path("/proc/kallsyms").read_text(),
+                             re.MULTILINE))
+    address = {name: int(start, 16) for start, name in listed.items()}
+    if len(address) < 2:
+        pytest.skip("the kernel's addresses are hidden")
+    recording = of_this_host(Recording())
+    recording.features[Feature.HOSTNAME] = Fields().string(host)
+    recording.kernel(address["_text"], 1 << 26)
+    recording.sample(address["vfs_read"])
+    assert outcome(perflite, recording, "--symfs", tmp_path) == (
+        (["vfs_read"], []) if is_named else ([UNKNOWN], ["other-kernel"]))
+
+
 def test_listed_build_id_that_is_not_the_host_files_stands(perflite, tmp_path, disk):
     inside, outside = app_elf().write(tmp_path / "image/app"), decoy(tmp_path / "bin/app")
     path = recorded_here(ran(outside, APP_ID, **numbers(inside)), tmp_path)

@@ -165,9 +165,12 @@ static struct kallsyms *find_kallsyms(struct locator *locator, const struct bina
         locator->kallsyms_trouble = TROUBLE_KERNEL_UNPLACED;
     if (!kernel->address && !is_of_this_boot(&locator->provenance))
         return NULL;
-    enum verdict verdict = *locator->root || locator->host
-                               ? VERDICT_DIFFERENT
-                               : compare_with_running(locator, kernel->build_id);
+    // Under another root, the running kernel's release and size are too little to go by.
+    bool may_be_running =
+        !*locator->root || kernel->build_id.size || locator->provenance.is_of_this_host;
+    enum verdict verdict = may_be_running && !locator->host
+                               ? compare_with_running(locator, kernel->build_id)
+                               : VERDICT_DIFFERENT;
     if (verdict != VERDICT_DIFFERENT)
         kallsyms = load_kallsyms(locator, RUNNING_KALLSYMS);
     if (kallsyms && (verdict == VERDICT_SAME || has_recorded_size(kallsyms, kernel)))
