@@ -135,6 +135,27 @@ def test_symfs_keeps_the_names_of_this_hosts_kernel(perflite, tmp_path, host, is
         (["vfs_read"], []) if is_named else ([UNKNOWN], ["other-kernel"]))
 
 
+@pytest.mark.parametrize("map_age, copied_after, is_started, is_used", [
+    (0, 0, True, True), (600, 0, True, False), (600, 0, False, True), (600, 600, True, True)])
+def test_perf_map_of_an_earlier_process(perflite, tmp_path, map_age, copied_after, is_started,
+                                        is_used):
+    perf_map = tmp_path / "tmp/perf-100.map"
+    perf_map.parent.mkdir()
+    perf_map.write_text("10000 100 generated\n")
+    os.utime(perf_map, (0, time.time() - map_age))
+    now = time.monotonic_ns()
+    recording = of_this_host(Recording())
+    recording.features[Feature.SAMPLE_TIME] = Fields().u64(now, now + 10)
+    recording.comm(100, "vm", exec=is_started, time=now - 10)
+    recording.mmap(100, 0x10000, 0x1000, "//anon", time=now - 5)
+    recording.sample(0x10010, time=now)
+    path = recording.write(tmp_path / "perf.data")
+    os.utime(path, (0, time.time() + copied_after))
+    [sample], result = perflite.samples_and_result(path, "--symfs", tmp_path)
+    assert (sample.symbol, len(result.warnings)) == (("generated", 0) if is_used else (UNKNOWN, 1))
+    assert is_used or result.warns(perf_map, "earlier process")
+
+
 def test_listed_build_id_that_is_not_the_host_files_stands(perflite, tmp_path, disk):
     inside, outside = app_elf().write(tmp_path / "image/app"), decoy(tmp_path / "bin/app")
     path = recorded_here(ran(outside, APP_ID, **numbers(inside)), tmp_path)

@@ -10,10 +10,13 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
 // File times are as coarse as the kernel's tick, and no recorder is done within one.
 #define TICK_NS 10000000
+// Allows for the recorder's work after the last sample, and for the drift of its clock.
+#define SLACK_NS (60 * (s64)1000000000)
 
 static s64 nanoseconds(struct statx_timestamp time)
 {
@@ -35,11 +38,23 @@ static bool is_of_this_host(const struct recording *recording)
            same_text(feature_string(recording, FEATURE_OS_RELEASE, &buffer), system.release);
 }
 
+// The recording's clock counts from a boot. That is this one if the last sample and the file's time
+// then agree, which they do not in a later copy.
+static s64 origin_in_this_boot(s64 end_ns, u64 last_sample)
+{
+    struct timespec now, up;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_MONOTONIC, &up);
+    s64 boot = (s64)(now.tv_sec - up.tv_sec) * 1000000000;
+    s64 origin = last_sample && last_sample < (u64)end_ns ? end_ns - (s64)last_sample : 0;
+    return origin > boot - SLACK_NS / 2 && origin < boot + SLACK_NS / 2 ? origin : 0;
+}
+
 // A recorder has its file open for as long as the samples span. A copy is written faster than that,
 // unless it keeps the original's time, which is then before its own birth.
 struct provenance provenance_of(const struct recording *recording)
 {
-    struct provenance provenance = {is_of_this_host(recording), true, false, INT64_MAX};
+    struct provenance provenance = {is_of_this_host(recording), true, false, INT64_MAX, 0};
     struct statx status;
     if (!recording->main_file || !examine(recording->main_file, &status))
         return provenance;
@@ -49,7 +64,17 @@ struct provenance provenance_of(const struct recording *recording)
     u64 first, last, span = features_sample_times(recording, &first, &last) ? last - first : 0;
     provenance.is_original = has_birth && writing > TICK_NS && (u64)writing + TICK_NS >= span;
     provenance.is_end_exact = provenance.is_original || (has_birth && writing < 0);
+    if (provenance.is_of_this_host && span)
+        provenance.origin_ns = origin_in_this_boot(provenance.end_ns, last);
     return provenance;
+}
+
+bool provenance_predates(const struct provenance *provenance, const char *path, u64 time)
+{
+    struct statx status;
+    return provenance->origin_ns && time && examine(path, &status) &&
+           add_saturating((u64)nanoseconds(status.stx_mtime), SLACK_NS) <
+               add_saturating((u64)provenance->origin_ns, time);
 }
 
 // It tells apart the files that have had one inode number. 0 if the file system does not say.

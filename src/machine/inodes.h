@@ -14,9 +14,12 @@ struct provenance {
     bool is_original;     // the recorder wrote this very file, or is writing this stream
     bool is_end_exact;    // else the file was copied, and the recording may have ended earlier
     s64 end_ns;           // since 1970; INT64_MAX for a stream
+    s64 origin_ns;        // when the recording's clock read 0, roughly; 0 unless of this very boot
 };
 
 struct provenance provenance_of(const struct recording *recording);
+// Whether the file was surely last written before `time`, which is by the recording's clock.
+bool provenance_predates(const struct provenance *provenance, const char *path, u64 time);
 
 enum standing {
     STANDING_UNKNOWN,

@@ -80,11 +80,17 @@ struct symbols *jit_load_map(const struct locator *locator, const struct binary 
     const char *path = jit->role == JIT_NAMELESS ? NULL : find_map(locator, jit, &buffer);
     struct symbols *symbols = NULL;
     int error;
-    if (path && jit->is_contested)
+    bool is_left_over = path && provenance_predates(&locator->provenance, path, jit->started_at);
+    if (is_left_over)
+        context_warn(locator->context,
+                     "%s is not used: it was last written before process %d started, so an earlier "
+                     "process with that pid left it; have the runtime write a new one",
+                     path, jit->pid);
+    else if (path && jit->is_contested)
         warn_of_contest(locator->context, path, jit->pid);
     else if (path)
         symbols = perf_map_load(locator->context, path, &error);
-    *is_missing = !symbols && jit->role == JIT_MAP && !jit->is_contested;
+    *is_missing = !symbols && jit->role == JIT_MAP && !jit->is_contested && !is_left_over;
     return symbols;
 }
 
