@@ -8,10 +8,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-// For estimates: the size of a report's tables when every stack is distinct, and a bound on the
-// growth that the first few records of a compressed input can suggest.
+// For estimates: the size of a report's tables when every stack is distinct, and bounds on the
+// growth that the first few records of a compressed input can suggest. Samples that repeat expand
+// much more than tasks and mappings do.
 #define TABLE_BYTES_PER_INPUT_BYTE 4
 #define MOST_BYTES_PER_INPUT_BYTE 32.0
+#define MOST_SPOOLED_PER_INPUT_BYTE 256.0
 
 struct phrase {
     char text[1024];
@@ -105,7 +107,8 @@ static u64 estimate_need(const struct context *context, const struct progress *p
         return needed;
     double rate = (double)growing / (double)MAX(progress->done, 1U);
     double left = (double)(progress->total - progress->done);
-    return add_saturating(needed, (u64)(MIN(rate, MOST_BYTES_PER_INPUT_BYTE) * left));
+    double most = context->spill.error ? MOST_SPOOLED_PER_INPUT_BYTE : MOST_BYTES_PER_INPUT_BYTE;
+    return add_saturating(needed, (u64)(MIN(rate, most) * left));
 }
 
 static void print_memory_failure(const struct context *context, const struct memory_limit *limit,
