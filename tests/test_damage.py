@@ -6,7 +6,7 @@ import random
 import pytest
 
 from builder import Record
-from programs import LEAF, MAIN, UNKNOWN, WORK, app_elf, running, user_chain, with_chains
+from programs import LEAF, MAIN, UNKNOWN, WORK, app_elf, profile, running, user_chain, with_chains
 
 pytestmark = pytest.mark.unlike_perf
 both_commands = pytest.mark.parametrize("command", ["report", "script"])
@@ -155,3 +155,12 @@ def test_senseless_value(perflite, app, command, option, value):
     ("report", ["--no-childern"], "children"), ("script", ["-F", "perid"], "period")])
 def test_mistyped_word_suggests_the_nearest(perflite, app, command, options, suggestion):
     assert perflite.attempt(command, ten_samples(app), *options).fails(suggestion)
+
+
+@pytest.mark.parametrize("data", [b"", "1000 T _text\n".encode("utf-16"), gzip.compress(b"1 T a")],
+                         ids=["empty", "utf-16", "gzip"])
+def test_kallsyms_that_lists_nothing(perflite, tmp_path, data):
+    recording = profile(tmp_path, chains=False)
+    (tmp_path / "kallsyms").write_bytes(data)
+    result = perflite.succeed("script", recording, "--kallsyms", "kallsyms")
+    assert result.warns("kallsyms lists no symbols")

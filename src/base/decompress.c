@@ -1,6 +1,7 @@
 #include "base/decompress.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 
 #include <lzma.h>
@@ -13,6 +14,7 @@ struct decompressor {
     struct context *context;
     enum compression compression;
     bool is_complete;
+    u64 consumed, produced;
     union {
         z_stream zlib;
         ZSTD_DCtx *zstd;
@@ -155,8 +157,8 @@ static s64 run_xz(struct decompressor *decompressor, struct cursor *input, void 
     return is_fine ? stream->next_out - (u8 *)output : -1;
 }
 
-s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, void *output,
-                     size_t capacity)
+static s64 run(struct decompressor *decompressor, struct cursor *input, void *output,
+               size_t capacity)
 {
     // Zeros may pad the end of a stream.
     while (decompressor->is_complete && cursor_left(input) && *input->at == 0)
@@ -171,6 +173,24 @@ s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, vo
     default:
         return run_xz(decompressor, input, output, capacity);
     }
+}
+
+s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, void *output,
+                     size_t capacity)
+{
+    size_t offered = cursor_left(input);
+    s64 size = run(decompressor, input, output, capacity);
+    decompressor->consumed += offered - cursor_left(input);
+    decompressor->produced += (u64)MAX(size, 0);
+    return expands_too_far(decompressor->consumed, decompressor->produced) ? -1 : size;
+}
+
+bool decompressor_check_expansion(const struct decompressor *decompressor, const char *name)
+{
+    return !expands_too_far(decompressor->consumed, decompressor->produced) ||
+           context_fail(decompressor->context, FAILURE_INPUT,
+                        "%s: its compressed data expands beyond the limit of %d times its size",
+                        name, GREATEST_EXPANSION);
 }
 
 bool decompressor_is_complete(const struct decompressor *decompressor)

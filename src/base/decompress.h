@@ -23,10 +23,13 @@ struct decompressor *decompressor_create(struct context *context, enum compressi
 void decompressor_destroy(struct decompressor *decompressor);
 
 // Consumes some of `input` and returns how many bytes it put in `output`; -1 if the data is corrupt
-// or the context failed. It has given all it can when it returns 0 with the input used up.
-// Concatenated streams read as one.
+// or expands too far, or if the context failed. It has given all it can when it returns 0 with the
+// input used up. Concatenated streams read as one.
 s64 decompressor_run(struct decompressor *decompressor, struct cursor *input, void *output,
                      size_t capacity);
+
+// Fails the context if the data so far has expanded too far. `name` is for the message.
+bool decompressor_check_expansion(const struct decompressor *decompressor, const char *name);
 
 // Whether the data so far ends where a stream does.
 bool decompressor_is_complete(const struct decompressor *decompressor);

@@ -2,6 +2,7 @@
 // device and inode, where they are conclusive; the build-id listed for the path; the path alone.
 #include "base/context.h"
 #include "base/decompress.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 #include "machine/live_process.h"
 #include "machine/search.h"
@@ -14,7 +15,6 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define LONGEST_PATH 4096
-#define LARGEST_MODULE (2048 * (u64)MIB)
 
 struct search {
     struct locator *locator;

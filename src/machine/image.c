@@ -3,9 +3,8 @@
 #include "base/context.h"
 #include "base/decompress.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "object/jitdump.h"
-
-#define LARGEST_EMBEDDED_FILE (1024 * MIB)
 
 void image_files_close(struct image_files *files)
 {

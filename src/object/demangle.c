@@ -1,6 +1,7 @@
 #include "object/demangle.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/workers.h"
 #include "object/demangle_java.h"
 #include "object/demangle_ocaml.h"
@@ -8,9 +9,7 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
-#define LONGEST_RESULT (64 * KIB)
 #define STACK_AT_HAND (400 * KIB) // of a worker's 512
-#define LARGEST_STACK (2 * MIB)
 #define STACK_MARGIN (128 * KIB)
 
 struct sink {
@@ -44,7 +43,7 @@ static bool run(demangler *demangle_with, const char *name, int options, struct 
     size_t length = text->length;
     struct sink sink;
     sink.text = text;
-    sink.most_length = length + LONGEST_RESULT;
+    sink.most_length = length + LONGEST_DEMANGLED_NAME;
     if (setjmp(sink.escape) == 0)
         if (demangle_with(name, options, receive, &sink) && text->length > length)
             return true;
@@ -113,7 +112,7 @@ static bool demangle_cplus(const char *name, enum name_style style, struct text 
     u64 stack = stack_needed(name);
     if (stack <= STACK_AT_HAND)
         run_job(&job);
-    else if (stack <= LARGEST_STACK)
+    else if (stack <= LARGEST_DEMANGLING_STACK)
         run_on_own_stack(&job, round_up(stack + STACK_MARGIN, 64 * KIB));
     return job.succeeded;
 }

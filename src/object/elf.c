@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "base/decompress.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 #include "object/lazy_inflate.h"
 
@@ -278,7 +279,10 @@ static void expand_section(const struct elf *elf, struct elf_section *section, s
     }
     u64 size = cursor_word(&header, is_wide || has_old_compression(section));
     struct region packed = region_slice(stored, header_size, UINT64_MAX);
-    if (algorithm == COMPRESSED_WITH_ZSTD)
+    if (expands_too_far(packed.size, size))
+        context_warn(elf->context, "%s: section %s expands beyond the limit of %d times its size",
+                     elf->path, section->name, GREATEST_EXPANSION);
+    else if (algorithm == COMPRESSED_WITH_ZSTD)
         section->expanded = decompress_region(packed, COMPRESSION_ZSTD, size);
     else if (algorithm == ELFCOMPRESS_ZLIB && may_be_lazy && size >= SMALLEST_LAZY_SECTION)
         section->lazy = lazy_inflate_create(packed, size);

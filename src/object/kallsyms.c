@@ -205,6 +205,9 @@ struct kallsyms *kallsyms_load(struct context *context, const char *path, int *e
         kallsyms_destroy(kallsyms);
         return NULL;
     }
+    if (!kallsyms->list.count)
+        context_warn(context, "%s lists no symbols; it should be a plain copy of /proc/kallsyms",
+                     path);
     vec_for_each (owner, &kallsyms->owners)
         finish_table(&kallsyms->list, *owner);
     return kallsyms;

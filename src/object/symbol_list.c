@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BUFFER_SIZE LONGEST_SYMBOL_NAME // a longer line is cut short
+#define BUFFER_SIZE (LONGEST_SYMBOL_NAME + 128) // a longer line is cut short
 #define FLUSH_SIZE (16 * KIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

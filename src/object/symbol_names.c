@@ -119,7 +119,15 @@ void name_reader_append_hinted(struct name_reader *reader, struct symbols *symbo
     }
     const char *raw =
         read_raw_name(reader, name_hint ? name_hint : part->format->describe(part, record).name,
-                      LONGEST_SYMBOL_NAME);
+                      LONGEST_SYMBOL_NAME + 1);
+    if (reader->raw.length > LONGEST_SYMBOL_NAME) {
+        context_warn(reader->context,
+                     "a symbol's name is over the limit of %zu KiB, and is cut short",
+                     LONGEST_SYMBOL_NAME / KIB);
+        text_add_printable(text, raw, LONGEST_SYMBOL_NAME);
+        text_add(text, "...");
+        return;
+    }
     reader->demangled.length = 0;
     bool is_demangled = demangle_in(part, raw, reader->style, &reader->demangled);
     const struct text *name = is_demangled ? &reader->demangled : &reader->raw;

@@ -7,6 +7,7 @@
 
 #include "base/cache.h"
 #include "base/cursor.h"
+#include "base/input_limits.h"
 #include "base/source.h"
 #include "object/symbols.h"
 
@@ -16,7 +17,6 @@
 #define MOST_SYMBOLS (1U << SYMBOL_NUMBER_BITS)
 #define MOST_SYMBOL_PARTS 3
 #define LARGEST_SYMBOL_RECORD 24
-#define LONGEST_SYMBOL_NAME (64 * KIB)
 #define SYMBOL_BLOCK 1024 // records read at a time
 
 // Among aliases the higher rank wins.

@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 
 // A big-endian compiler allocates bit-fields from the top of the word.
 static u64 flags_from_big_endian(u64 word)
@@ -85,7 +86,9 @@ static void lay_out_stamps(struct event *event)
 bool event_set_name(struct context *context, struct event *event, const char *name, size_t length)
 {
     SCOPED_TEXT printable = text_empty(context);
-    text_add_printable(&printable, name, length);
+    text_add_printable(&printable, name, MIN(length, LONGEST_EVENT_NAME));
+    if (length > LONGEST_EVENT_NAME)
+        text_add(&printable, "...");
     char *copy = mem_copy_text(context, text_string(&printable));
     if (!copy)
         return false;

@@ -1,19 +1,17 @@
 #include "perfdata/features.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 #include "perfdata/tracing_data.h"
 
 #include <elf.h>
 #include <stdlib.h>
 
-// The sections that are read whole are far smaller than this, unless the file is damaged.
-#define LARGEST_LOADED_FEATURE (64 * MIB)
-
 struct cursor feature_load(const struct recording *recording, enum feature feature,
                            struct text *buffer)
 {
-    struct region body = region_slice(recording->features[feature], 0, LARGEST_LOADED_FEATURE);
+    struct region body = region_slice(recording->features[feature], 0, LARGEST_FEATURE);
     buffer->length = 0;
     char *room = body.size ? text_reserve(buffer, body.size) : NULL;
     if (room && region_read(body, room, body.size, 0))

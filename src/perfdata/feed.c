@@ -71,6 +71,8 @@ static bool unwrap_some(struct feed *feed)
     if (size == 0 && (cursor_left(&feed->pending) || !feed->input_ended))
         return cursor_left(&feed->pending) || read_more(feed);
     feed->has_ended = true;
+    if (!decompressor_check_expansion(feed->unwrapper, feed->name))
+        return false;
     if (size < 0 || !decompressor_is_complete(feed->unwrapper))
         context_warn(feed->context, "%s: the compressed file is %s", feed->name,
                      size < 0 ? "damaged" : "cut short");

@@ -1,6 +1,7 @@
 #include "perfdata/recording.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 #include "perfdata/features.h"
 #include "perfdata/feed.h"
@@ -18,7 +19,6 @@
 #define OLD_HEADER_SIZE 72 // before the feature bitmap
 #define LARGEST_ATTR_ENTRY 4096
 #define EVENT_TYPE_SIZE 72
-#define MOST_PARTS 16384 // there is one for each CPU
 
 struct span {
     u64 offset, size;
@@ -34,6 +34,15 @@ static struct span read_span(struct cursor *cursor)
 static bool refuse(struct recording *recording, const char *reason)
 {
     return context_fail(recording->context, FAILURE_INPUT, "%s: %s", recording->name, reason);
+}
+
+bool recording_add_event(struct recording *recording, struct cursor attr, struct cursor ids)
+{
+    if (recording->events.all.count == MOST_EVENTS)
+        return context_fail(recording->context, FAILURE_INPUT,
+                            "%s: it has more events than the limit of %d", recording->name,
+                            MOST_EVENTS);
+    return event_list_add(recording->context, &recording->events, attr, ids);
 }
 
 static bool read_events(struct recording *recording, struct window *window, struct span table,
@@ -56,9 +65,9 @@ static bool read_events(struct recording *recording, struct window *window, stru
         if (ids.size && (!range_fits(ids.offset, ids.size, file_size) || id_bytes > file_size))
             return refuse(recording, "the header is damaged: event ids lie outside the file");
         struct cursor id_list = window_at(window, ids.offset, ids.size);
-        if (!event_list_add(recording->context, &recording->events,
-                            cursor_over(attr, entry_size - SPAN_SIZE, recording->swap),
-                            cursor_take(&id_list, ids.size)))
+        if (!recording_add_event(recording,
+                                 cursor_over(attr, entry_size - SPAN_SIZE, recording->swap),
+                                 cursor_take(&id_list, ids.size)))
             return false;
     }
     return true;
@@ -233,7 +242,7 @@ static size_t count_parts(struct recording *recording)
             const char *digits = entry->d_name + strlen("data.");
             char *end;
             unsigned long number = strtoul(digits, &end, 10);
-            if (end > digits && !*end && number < MOST_PARTS)
+            if (end > digits && !*end && number < MOST_DATA_FILES)
                 count = MAX(count, number + 1);
         }
     }

@@ -45,6 +45,10 @@ static inline bool recording_has(const struct recording *recording, enum feature
     return recording->features[feature].source;
 }
 
+// As event_list_add(), within the limit on events.
+MUST_CHECK bool recording_add_event(struct recording *recording, struct cursor attr,
+                                    struct cursor ids);
+
 // Whether it samples taken branches, other than to build call stacks from.
 bool recording_has_branches(const struct recording *recording);
 

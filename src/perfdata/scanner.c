@@ -193,7 +193,7 @@ static bool begin_expanding(struct scanner *scanner, const struct record *record
 static void abandon_expanding(struct scanner *scanner)
 {
     const struct recording *recording = scanner->recording;
-    if (!context_failed(recording->context))
+    if (decompressor_check_expansion(scanner->decompressor, recording->name))
         context_warn(recording->context,
                      "%s: the compressed data is damaged before byte %" PRIu64
                      "; the samples after that are lost",

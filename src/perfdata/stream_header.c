@@ -24,7 +24,7 @@ bool stream_header_add_event(struct recording *recording, const struct record *r
     if (body.overrun)
         return context_fail(recording->context, FAILURE_INPUT,
                             "%s: the description of an event is damaged", recording->name);
-    return event_list_add(recording->context, &recording->events, bytes, body);
+    return recording_add_event(recording, bytes, body);
 }
 
 // The stream is discarded as it is read, so a feature's body is copied.

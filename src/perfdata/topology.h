@@ -1,11 +1,9 @@
 // Which NUMA node of the recording machine has each CPU, and each piece of physical memory.
 #pragma once
 
+#include "base/input_limits.h"
 #include "base/vec.h"
 #include "perfdata/recording.h"
-
-#define MOST_CPUS 8192 // these are the kernel's limits
-#define MOST_NODES 1024
 
 struct memory_range {
     u64 start, end;

@@ -1,12 +1,11 @@
 #include "perfdata/tracepoint_format.h"
 
+#include "base/input_limits.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
-#define LONGEST_FORMAT (256 * KIB)
 #define LARGEST_NUMBER 0xffff // of an id, an offset or a size
-#define DEEPEST_NESTING 64
-#define LONGEST_CHAIN 400 // operators in one expression: the library recurses for each
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define OPERATORS "+-*/%&|^~!<>=?:."
@@ -140,7 +139,7 @@ struct nesting {
     struct {
         char closer;
         unsigned chain; // operators in this expression and those around it
-    } levels[DEEPEST_NESTING];
+    } levels[DEEPEST_FORMAT_NESTING];
     size_t depth;
 };
 
@@ -154,14 +153,14 @@ static bool take_token(const char **at, const char *fields, struct nesting *nest
     if (strchr(WORD, first) || starts_with(*at, "(REC)->"))
         return take_word(at, fields);
     if (strchr(OPERATORS, first))
-        return take_operator(at) && ++level->chain <= LONGEST_CHAIN;
+        return take_operator(at) && ++level->chain <= MOST_FORMAT_OPERATORS;
     ++*at;
     if (strchr(opening, first)) {
-        if (++nesting->depth == DEEPEST_NESTING)
+        if (++nesting->depth == DEEPEST_FORMAT_NESTING)
             return false;
         level[1].closer = closing[strchr(opening, first) - opening];
         level[1].chain = ++level->chain;
-        return level->chain <= LONGEST_CHAIN;
+        return level->chain <= MOST_FORMAT_OPERATORS;
     }
     if (strchr(closing, first)) {
         nesting->depth--;

@@ -1,6 +1,7 @@
 #include "resolve/frames.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/workers.h"
 #include "machine/image.h"
 #include "resolve/generated.h"
@@ -8,8 +9,6 @@
 #include <inttypes.h>
 
 #define LARGEST_DUMP 65528 // what perf record accepts
-// No dump holds more frames than this.
-#define MOST_UNWOUND (LARGEST_DUMP / 4)
 
 void walker_free(struct walker *walker)
 {
@@ -128,7 +127,7 @@ static void count_dump(struct walk_totals *totals, u64 capacity, struct unwind_r
 static bool add_unwound(struct walker *walker, const struct sample *sample,
                         const struct sample_extras *extras, frame_vec *frames)
 {
-    u32 most = MIN(walker->options.max_stack, (u32)MOST_UNWOUND);
+    u32 most = MIN(walker->options.max_stack, (u32)DEEPEST_STACK);
     if (!prepare_unwinder(walker) || !vec_reserve(walker->context, &walker->unwound, most))
         return false;
     struct unwind_input input = unwind_input_of(walker, sample, extras);

@@ -1,12 +1,12 @@
 #include "analysis/inject/hits.h"
 
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "resolve/pipeline.h"
 
 #define SEEN_COUNT 4096
 #define SEEN_SHIFT 14 // addresses that differ only below this bit share a slot
 #define LATEST_COUNT 8
-#define DEEPEST_STACK 16384
 
 // A map that has been visited, for the address space that has this tag.
 struct seen_map {

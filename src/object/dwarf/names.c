@@ -1,8 +1,8 @@
 #include "object/dwarf/names.h"
 
-#include "object/dwarf/related.h"
+#include "base/input_limits.h"
 
-#define LONGEST_CHAIN 16
+#include "object/dwarf/related.h"
 
 u64 dwarf_reference(const struct unit *unit, struct value value)
 {
@@ -79,7 +79,7 @@ bool dwarf_append_function_name(struct dwarf_reader *reader, const struct unit *
         struct entry entry;
         if (!(unit = unit_referred_to(reader, unit, reference)))
             return false;
-        if (step == LONGEST_CHAIN ||
+        if (step == LONGEST_ORIGIN_CHAIN ||
             !read_function_entry(reader, unit, reference & ~IN_SUPPLEMENT, &entry))
             return dwarf_file_damaged(unit_file(unit));
         inherit(&linkage_name, unit, &entry, FIELD_LINKAGE_NAME);

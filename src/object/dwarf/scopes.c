@@ -2,11 +2,12 @@
 // inside types and inside functions without any.
 #include "object/dwarf/scopes.h"
 
+#include "base/input_limits.h"
+
 #include "object/dwarf/memo.h"
 #include "object/dwarf/names.h"
 #include "object/dwarf/ranges.h"
 
-#define DEEPEST_NESTING 1024
 #define NAME_BYTES_PER_SCOPE 64
 #define MOST_PADDING 64
 // Nested scopes share range lists, so a list is read more than once, but not without end.
@@ -81,7 +82,12 @@ static bool open_scope(struct scope_walk *walk, const struct entry *entry, u64 o
 {
     // What was inlined into discarded code has addresses near 0, which can fall in real code.
     bool is_real = !is_inlined || (walk->open.count && vec_last(&walk->open)->has_code);
-    if (walk->open.count == DEEPEST_NESTING || !vec_reserve(walk->reader->context, &walk->open, 1))
+    if (walk->open.count == DEEPEST_INLINING) {
+        context_warn(walk->reader->context, "%s: its inlined functions nest beyond the limit of %d",
+                     unit_file(walk->unit)->elf->path, DEEPEST_INLINING);
+        return false;
+    }
+    if (!vec_reserve(walk->reader->context, &walk->open, 1))
         return false;
     walk->open.items[walk->open.count++] = (struct open_scope){
         .scope = is_inlined ? inlined_scope(walk->unit, entry, offset) : (struct scope){offset},

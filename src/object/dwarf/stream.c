@@ -1,6 +1,7 @@
 #include "object/dwarf/stream.h"
 
-#define LONGEST_STRING (256 * KIB)
+#include "base/input_limits.h"
+
 #define LENGTH_OF_64_BIT_DWARF 0xffffffff
 
 void dwarf_stream_attach(struct dwarf_stream *stream, struct region region, bool swap)
@@ -43,7 +44,7 @@ static void pass_string(struct dwarf_stream *stream, struct text *text)
             return;
         size_t size = cursor_left(&stream->cursor);
         size_t length = strnlen((const char *)stream->cursor.at, size);
-        if ((total += length) > LONGEST_STRING) {
+        if ((total += length) > LONGEST_DWARF_STRING) {
             stream_fail(stream);
             return;
         }

@@ -1,13 +1,13 @@
 // Three run-length tables give each instruction of a function a file, a line and perhaps an inlined
 // call. A call points to an instruction that stands for it in its caller, which has all three too.
 #include "base/context.h"
+#include "base/input_limits.h"
 #include "base/vec.h"
 #include "object/go/table.h"
 
 #define READ_AHEAD (2 * KIB)
 #define LONGEST_RUN 20 // bytes
 #define MARK_COUNT 64
-#define MOST_FRAMES 1024
 #define MOST_TEXT (256 * KIB) // for one address
 #define NO_VALUE (-1)
 #define NO_TEXT SIZE_MAX
@@ -162,7 +162,7 @@ static bool draft_chain(struct lookup *lookup, s32 number)
     struct draft_frame draft = {NO_TEXT, NO_TEXT};
     while (number >= 0) {
         struct go_call call;
-        if (!lookup->table->has_data_base || lookup->drafts.count == MOST_FRAMES ||
+        if (!lookup->table->has_data_base || lookup->drafts.count == DEEPEST_INLINING ||
             !go_read_call(lookup->table, &lookup->file, function, (u32)number, &call) ||
             call.position >= lookup->end - function->start)
             return false;

@@ -1,6 +1,7 @@
 #include "base/context.h"
 #include "base/encoder.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/window.h"
 #include "object/dwarf/constants.h"
 #include "object/jitdump/dump.h"
@@ -10,7 +11,6 @@
 
 #define CODE_AT JITDUMP_ELF_CODE_OFFSET
 #define LOAD_INDEX_AT 48
-#define LONGEST_NAME (64 * KIB)
 #define OFFSETS_AT_ONCE 2048
 #define MOST_SECTIONS 12
 #define TEXT_SECTION 1
@@ -90,7 +90,7 @@ static void add_code(struct elf_draft *draft)
     u32 size = draft->function.size;
     struct region load = jitdump_record_at(draft->dump, draft->function.load_at);
     struct window window = window_over(load, KIB, false);
-    window_append_string(&window, JIT_LOAD_SIZE, LONGEST_NAME, &draft->name);
+    window_append_string(&window, JIT_LOAD_SIZE, LONGEST_SYMBOL_NAME, &draft->name);
     window_release(&window);
     if (load.size > JIT_LOAD_SIZE + (u64)size)
         add_region(draft, region_slice(load, load.size - size, size));

@@ -1,7 +1,8 @@
 // Runs call frame instructions up to an address.
 #include "object/unwind/cfi.h"
 
-#define MOST_REMEMBERED_ROWS 32
+#include "base/input_limits.h"
+
 #define MOST_PROGRAM_BYTES (512 * KIB)
 
 enum {

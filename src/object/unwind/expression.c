@@ -1,8 +1,9 @@
 // The DWARF expressions that call frame information may hold.
 #include "object/unwind/walk.h"
 
+#include "base/input_limits.h"
+
 #define STACK_SIZE 64
-#define MOST_OPERATIONS 1000
 
 enum {
     OP_ADDR = 0x03,
@@ -252,7 +253,7 @@ enum outcome walk_evaluate(struct walk *walk, struct cursor expression, const u6
             pop(&evaluator);
         else if (opcode != OP_NOP)
             push(&evaluator, produce(&evaluator, opcode));
-        if (evaluator.code.overrun || ++count > MOST_OPERATIONS)
+        if (evaluator.code.overrun || ++count > MOST_UNWIND_OPERATIONS)
             stop(&evaluator, VALUE_DAMAGED);
     }
     *value = pop(&evaluator);

@@ -1,0 +1,45 @@
+// How far input may go. Each limit is well above what real recorders and compilers write, and keeps
+// damaged or hostile input from taking unbounded time or space. docs/limits.md says what happens
+// past each.
+#pragma once
+
+#include "base/basics.h"
+
+// Recordings
+#define MOST_EVENTS 16384
+#define MOST_DATA_FILES 16384 // in a directory, which has one for each CPU
+#define MOST_CPUS 8192        // as in the kernel
+#define MOST_NODES 1024       // likewise
+#define LARGEST_FEATURE (64 * MIB)
+
+// Stacks. A record is under 64 KiB, so it holds no more frames than this, even as a stack dump.
+#define DEEPEST_STACK 16384
+#define MOST_UNWIND_OPERATIONS 1000 // in one expression
+#define MOST_REMEMBERED_ROWS 32
+
+// Names
+#define LONGEST_SYMBOL_NAME (64 * KIB)
+#define LONGEST_EVENT_NAME (4 * KIB)
+#define LONGEST_DEMANGLED_NAME (64 * KIB)
+#define LARGEST_DEMANGLING_STACK (2 * MIB)
+
+// DWARF and Go tables
+#define DEEPEST_INLINING 1024
+#define LONGEST_ORIGIN_CHAIN 16 // references from a function's entry to the one with its name
+#define LONGEST_DWARF_STRING (256 * KIB)
+
+// Tracepoint formats. libtraceevent recurses for each bracket and each operator.
+#define LONGEST_FORMAT (256 * KIB)
+#define DEEPEST_FORMAT_NESTING 64
+#define MOST_FORMAT_OPERATORS 400 // in one expression
+
+// Compressed data. Samples with the largest stack dump, all alike, shrink about 4000 times.
+#define GREATEST_EXPANSION 8192
+#define FREE_EXPANSION (64 * MIB) // is allowed besides
+#define LARGEST_EMBEDDED_FILE (1024 * MIB)
+#define LARGEST_MODULE (2048 * (u64)MIB)
+
+static inline bool expands_too_far(u64 packed, u64 expanded)
+{
+    return expanded > FREE_EXPANSION && (expanded - FREE_EXPANSION) / GREATEST_EXPANSION > packed;
+}
