@@ -5,7 +5,7 @@ import struct
 import pytest
 import zstandard
 
-from builder import Elf, Event, Fields, Record, Recording
+from builder import Elf, Event, Fields, Jitdump, Record, Recording
 from builder.fields import framed
 from programs import APP_BASE, LEAF, MAIN, running, user_chain, with_chains
 from test_untrusted import Use
@@ -92,6 +92,15 @@ def test_inlining(capped, tmp_path):
     assert result.out.split()[1::3] == ["h", "g"] * 511 + ["f"] and not result.warnings
     result = capped(sampled(inlined(200_000), tmp_path), "script -F ip,sym --inline")
     assert result.out.split()[1:] == ["f"] and result.warns("app", "limit", DEEPEST_INLINING)
+
+
+def test_generated_function_without_its_code(capped, tmp_path):
+    dump = Jitdump()
+    dump.load(1, 0x900000, (1 << 31) - 1, "huge", code=b"")
+    recording = running(str(dump.write(tmp_path)), Event(clock=1))
+    recording.mmap(100, 0x900000, 0x1000, "//anon")
+    recording.sample(0x900000)
+    assert capped(recording, "inject --jit -o copy").fails("jit-100.dump", "limit of 64 MiB")
 
 
 def bomb(blocks):

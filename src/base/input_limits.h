@@ -28,6 +28,9 @@
 #define LONGEST_ORIGIN_CHAIN 16 // references from a function's entry to the one with its name
 #define LONGEST_DWARF_STRING (256 * KIB)
 
+// Jitdumps. Zeros stand for code that the runtime left out, so its size costs the dump nothing.
+#define LARGEST_UNSAVED_CODE (64 * MIB)
+
 // Tracepoint formats. libtraceevent recurses for each bracket and each operator.
 #define LONGEST_FORMAT (256 * KIB)
 #define DEEPEST_FORMAT_NESTING 64

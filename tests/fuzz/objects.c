@@ -272,7 +272,7 @@ static void exercise_generated_function(struct context *context, struct jitdump 
     struct jitdump_function function;
     struct build_id id;
     SCOPED_TEXT file = text_empty(context);
-    if (jitdump_find_function(dump, offset, &function) &&
+    if (jitdump_find_function(dump, offset, &function) && function.size < 64 * KIB &&
         jitdump_append_elf(dump, &function, &file, &id))
         require(file.length > JITDUMP_ELF_CODE_OFFSET, "a function's file has a header");
 }

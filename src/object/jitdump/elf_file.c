@@ -94,8 +94,12 @@ static void add_code(struct elf_draft *draft)
     window_release(&window);
     if (load.size > JIT_LOAD_SIZE + (u64)size)
         add_region(draft, region_slice(load, load.size - size, size));
-    else
+    else if (size <= LARGEST_UNSAVED_CODE)
         text_repeat(draft->out.text, '\0', size);
+    else
+        context_fail(draft->dump->context, FAILURE_INPUT,
+                     "%s: a function whose code was not saved is over the limit of %zu MiB",
+                     jitdump_path(draft->dump), LARGEST_UNSAVED_CODE / MIB);
     end_section(draft, ".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, CODE_AT);
 }
 
