@@ -24,6 +24,7 @@ struct box {
 struct flame {
     struct study *study;
     enum direction direction;
+    size_t column; // of the table: the event that is drawn
     struct call_tree tree;
     VEC(struct box) boxes;
     size_t focus; // the box that is zoomed into; those before it are its callers
@@ -34,6 +35,11 @@ struct flame {
     bool knows_matched;
     u64 matched_period;
 };
+
+static u32 event_of(const struct flame *flame)
+{
+    return study_table(flame->study)->events.items[flame->column]->index;
+}
 
 static void lay_out(struct flame *flame)
 {
@@ -91,13 +97,20 @@ static void zoom_into(struct flame *flame, size_t target)
     lay_out(flame);
 }
 
-// The tree is that of a row which stands for all of the table's samples.
+// The tree is that of a row which stands for all of the table's samples. Paths are those of the
+// event in the first seat.
 static bool grow(struct flame *flame)
 {
     struct study *study = flame->study;
     struct rows whole = *study->rows;
     whole.layout = &(const struct layout){.level_count = 1};
-    u32 event = study_table(study)->events.items[0]->index;
+    u32 event = event_of(flame);
+    size_t count = study->zoomed_totals.count;
+    whole.seats = mem_alloc_array(study->context, MEMORY_GENERAL, count, sizeof *whole.seats);
+    if (!whole.seats)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        whole.seats[i].column = i != event;
     struct stack stack = {.circumstances.event = event};
     u8 key[LARGEST_ROW_KEY], *end = row_key_pack_start(&whole, &stack, key);
     struct row row = {.key = key, .key_size = (size_t)(end - key)};
@@ -109,6 +122,7 @@ static bool grow(struct flame *flame)
                    call_tree_build(study->context, &flame->tree, paths, 0, least) &&
                    vec_push(study->context, &flame->boxes, (struct box){.node = flame->tree.root});
     paths_destroy(paths);
+    mem_free(study->context, whole.seats);
     if (is_fine)
         lay_out(flame);
     return is_fine;
@@ -126,7 +140,7 @@ static void weigh_matches(struct flame *flame)
     struct remembered_match *memory =
         mem_alloc_array(study->context, MEMORY_GENERAL, REMEMBERED_MATCHES, sizeof *memory);
     SCOPED_TEXT label = text_empty(study->context);
-    u32 event = study_table(study)->events.items[0]->index;
+    u32 event = event_of(flame);
     flame->matched_period = 0;
     activity_begin(&study->activity, false, "Weighing the matches");
     flame->knows_matched = memory && *flame->search.text && profile_rewind(study->profile);
@@ -238,11 +252,12 @@ static void draw_footer(const struct flame *flame)
     SCOPED_TEXT label = text_empty(study->context);
     append_label(flame, box, &label);
     char text[sizeof flame->search.text + 64];
-    snprintf(text, sizeof text, "%.2f%%  %s %s", study_share(study, 0, box->node.total.period),
+    snprintf(text, sizeof text, "%.2f%%  %s %s",
+             study_share(study, flame->column, box->node.total.period),
              with_commas(box->node.total.count).text, study_unit(study, box->node.total.count));
     draw_detail_line(study->screen, text_string(&label), binary ? binary->shown_path : "", text);
     snprintf(text, sizeof text, "/%s: %.2f%%", flame->search.text,
-             study_share(study, 0, flame->matched_period));
+             study_share(study, flame->column, flame->matched_period));
     draw_key_hints(study->screen, hints, flame->knows_matched ? text : NULL);
 }
 
@@ -257,8 +272,9 @@ static void draw(void *argument)
     int height = height_of(flame);
     flame->scroll.cursor = (u64)flame->boxes.items[flame->chosen].depth;
     scroll_settle(&flame->scroll, (u64)vec_last(&flame->boxes)->depth + 2, height);
-    study_draw_title(study,
-                     flame->direction == TOWARD_CALLEES ? "flame graph" : "flame graph, inverted");
+    study_draw_event_title(
+        study, flame->direction == TOWARD_CALLEES ? "flame graph" : "flame graph, inverted",
+        flame->column);
     for (size_t i = 0; i < flame->boxes.count; i++) {
         int y = flame->boxes.items[i].depth - (int)flame->scroll.top;
         if (y >= 0 && y < height)
@@ -304,6 +320,17 @@ static void zoom_out(struct flame *flame)
     while (flame->focus && boxes[flame->focus].node.total.period == period)
         flame->focus--;
     lay_out(flame);
+}
+
+// Goes through a group's events, and then to the next table.
+static void step_event(struct flame *flame, bool goes_back)
+{
+    struct study *study = flame->study;
+    flame->column = goes_back ? flame->column - 1 : flame->column + 1;
+    if (flame->column < study_table(study)->events.count)
+        return;
+    study_step_table(study, goes_back);
+    flame->column = goes_back ? study_table(study)->events.count - 1 : 0;
 }
 
 static const struct key_help help[] = {
@@ -369,7 +396,7 @@ static bool handle_key(struct flame *flame, struct backdrop backdrop, int key)
         return grow(flame);
     case INPUT_TAB:
     case INPUT_BACK_TAB:
-        study_step_table(study, key == INPUT_BACK_TAB);
+        step_event(flame, key == INPUT_BACK_TAB);
         weigh_matches(flame);
         return grow(flame);
     case 'a':
@@ -392,7 +419,9 @@ static bool handle_key(struct flame *flame, struct backdrop backdrop, int key)
 
 void show_flame_graph(struct study *study)
 {
-    struct flame flame = {study, TOWARD_CALLEES};
+    size_t sorted = study->options.first_sorted_event;
+    struct flame flame = {study, TOWARD_CALLEES,
+                          sorted < study_table(study)->events.count ? sorted : 0};
     struct backdrop backdrop = {study->screen, draw, &flame};
     for (bool goes_on = grow(&flame); goes_on;)
         goes_on = handle_key(&flame, backdrop, show_and_read_key(backdrop));

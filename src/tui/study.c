@@ -295,7 +295,8 @@ static void count_warning(void *count, const char *warning)
     ++*(unsigned *)count;
 }
 
-void study_draw_title(const struct study *study, const char *badge)
+// Names `count` of the table's events.
+static void draw_title_of(const struct study *study, const char *badge, size_t first, size_t count)
 {
     struct pen pen = draw_title(study->screen, badge);
     const struct table *table = study_table(study);
@@ -308,12 +309,12 @@ void study_draw_title(const struct study *study, const char *badge)
         pen_write_last(&pen, STYLE_ALERT, text);
 
     u64 samples = 0;
-    int room_for_name = MAX(pen_room(&pen) / 2 / (int)table->events.count, LEAST_NAME_WIDTH);
-    vec_for_each (event, &table->events) {
-        pen_write(&pen, STYLE_BAR, event == table->events.items ? "" : ", ");
-        pen_write_name(&pen, look_of(study->screen, STYLE_BAR_STRONG), (*event)->name,
-                       room_for_name);
-        samples += study->zoomed_totals.items[(*event)->index].count;
+    int room_for_name = MAX(pen_room(&pen) / 2 / (int)count, LEAST_NAME_WIDTH);
+    for (size_t i = first; i < first + count; i++) {
+        const struct event *event = table->events.items[i];
+        pen_write(&pen, STYLE_BAR, i == first ? "" : ", ");
+        pen_write_name(&pen, look_of(study->screen, STYLE_BAR_STRONG), event->name, room_for_name);
+        samples += study->zoomed_totals.items[event->index].count;
     }
     if (study->rows->tables.count > 1)
         pen_format(&pen, STYLE_BAR, " (%u of %zu)", study->table + 1, study->rows->tables.count);
@@ -331,4 +332,14 @@ void study_draw_title(const struct study *study, const char *badge)
     snprintf(text, sizeof text, "  %s ", base_name(study->recording->name));
     if (text_width(study->screen, text, strlen(text)) <= pen_room(&pen))
         pen_write_last(&pen, STYLE_BAR, text);
+}
+
+void study_draw_title(const struct study *study, const char *badge)
+{
+    draw_title_of(study, badge, 0, study_table(study)->events.count);
+}
+
+void study_draw_event_title(const struct study *study, const char *badge, size_t column)
+{
+    draw_title_of(study, badge, column, 1);
 }

@@ -101,3 +101,5 @@ const char *study_unit(const struct study *study, u64 count);
 
 // Draws the top line: the event, its samples and the zooms.
 void study_draw_title(const struct study *study, const char *badge);
+// The same, for just one of a group's events.
+void study_draw_event_title(const struct study *study, const char *badge, size_t column);
