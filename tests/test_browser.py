@@ -237,6 +237,14 @@ def test_samples_of_a_row(browse):
     browse("--samples 1").press("r").lists("2.000000 0 40 100:app leaf+0x10")
 
 
+def test_a_samples_stack_starts_at_its_ip_and_keeps_the_mark_of_inlining(start, tmp_path):
+    name = f"box<{'long, ' * 30}int>::open (inlined)"
+    recording = running(Elf().function(name, 0x1000, 0x100).write(tmp_path / "app"), with_chains())
+    recording.sample(APP_BASE + 0x1000, chain=user_chain(0x10))
+    screen = start(recording, "report --no-children").press("r", "Enter")
+    screen.lists("401000 app box<…>::open (inlined)+0x0", "10 [unknown] 0x10")
+
+
 def test_symbols_maps_header_and_help(browse):
     screen = browse().press("b").lists("1000 256 main", "1100 256 work", "1200 256 leaf",
                                        "1300 256 other")
@@ -269,6 +277,21 @@ def test_flame_graph(browse):
     screen.press("/", "leaf", "Enter").shows("/leaf: 60.00%")
     screen.press("v").shows("inverted", "all 100.00%")
     assert frames_of(screen)[1] == {"leaf": 0, "helper": 60, "work": 85, "co…": 96}
+
+
+def test_a_flame_graph_shows_each_event_of_a_group(start, app):
+    first, second = with_chains(), with_chains("page-faults", config=2)
+    recording = running(app, first, second)
+    recording.sample(LEAF, event=first, chain=user_chain(LEAF, MAIN))
+    for ip, period in (WORK, 3), (MAIN, 1):
+        recording.sample(ip, event=second, period=period, chain=user_chain(ip))
+    screen = start(recording, "report --group").press("f").shows("graph cpu-clock 1 sample ")
+    assert frames_of(screen) == [{"all": 0}, {"main": 0}, {"leaf": 0}]
+    screen.press("Tab", "/", "work", "Enter").shows("graph page-faults 2 samples", "/work: 75.00%")
+    assert [list(line) for line in frames_of(screen)] == [["all"], ["work", "main"]]
+    screen.press("Tab").shows("graph cpu-clock", "/work: 0.00%")
+    screen.press("BTab").shows("graph page-faults")
+    screen.press("Tab", "q", "1", "f").shows("graph page-faults", "all 100.00% 2 samples")
 
 
 SOURCE = """\

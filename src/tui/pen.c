@@ -193,11 +193,15 @@ void pen_write_last(struct pen *pen, enum style style, const char *text)
     pen_write(&last, style, text);
 }
 
-// The length of an operator's name, such as "operator<<", whose brackets open nothing. Else 0.
-static size_t operator_length(const char *name)
+// The length of a word such as "operator<<", whose brackets hold no arguments. Else 1.
+static size_t unbroken_length(const char *name)
 {
+    static const char *const words[] = {"->", " (inlined)"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (starts_with(name, words[i]))
+            return strlen(words[i]);
     size_t word = strlen("operator");
-    return starts_with(name, "operator") ? word + strspn(name + word, "<>=-") : 0;
+    return starts_with(name, "operator") ? word + strspn(name + word, "<>=-") : 1;
 }
 
 // Copies the name with `ellipsis` for whatever lies within more than `most` brackets. False if
@@ -206,7 +210,7 @@ static bool elide_arguments(const char *name, int most, const char *ellipsis, ch
 {
     size_t used = 0;
     for (int depth = 0; *name;) {
-        size_t size = MAX(operator_length(name), starts_with(name, "->") ? 2U : 1U);
+        size_t size = unbroken_length(name);
         depth -= size == 1 && (*name == '>' || *name == ')') && depth;
         if (used + size + strlen(ellipsis) >= LONGEST_SHORTENED)
             return false;

@@ -156,7 +156,8 @@ void show_samples(struct study *study, const struct row_key *key, unsigned detai
         .choose = show_stack,
         .argument = &examples,
     };
-    struct stream_options options = {details & DETAIL_LINE ? STREAM_LINES : STREAM_INLINES};
+    struct stream_options options = {.depth = details & DETAIL_LINE ? STREAM_LINES : STREAM_INLINES,
+                                     .includes_ip = true};
     activity_begin(&study->activity, false, "Finding samples");
     bool is_fine =
         listing_start(&examples.listing) && shelf_reset(&examples.stacks, study->context);
