@@ -95,6 +95,8 @@ def test_files_and_formats(perflite, tmp_path):
     (["--event", "cycles"], ["no samples of 'cycles'"]),
     (["--comms", "nobody"], ["test.data", "filters"]),
     (["--format", "png"], ["neither html nor svg"]),
+    (["-o", "flamegraph.png"], [".svg, not .png"]),
+    (["-o", "flamegraph.db"], ["'perflite export' writes sqlite"]),
 ])
 def test_errors_leave_the_files_alone(perflite, tmp_path, app, options, words):
     old = running(app, Event(name="other"))
@@ -102,7 +104,7 @@ def test_errors_leave_the_files_alone(perflite, tmp_path, app, options, words):
     old.write(tmp_path / "old.data")
     assert perflite.attempt("flamegraph", profile(tmp_path, chains=True), *options).fails(*words)
     assert (tmp_path / "old.data").read_bytes() == old.to_bytes()
-    assert not (tmp_path / "flamegraph.html").exists()
+    assert not list(tmp_path.glob("flamegraph.*"))
 
 
 def test_the_still_picture(perflite, tmp_path):

@@ -1,5 +1,6 @@
 #include "cli/analysis.h"
 #include "cli/command.h"
+#include "output/export/export.h"
 #include "output/flame/flame.h"
 
 #include <strings.h>
@@ -26,7 +27,8 @@ static const struct option_row rows[] = {
     {"input", 'i', "FILE", "The recording, or - for standard input (default: perf.data)",
      STRING(analysis.input)},
     {"output", 'o', "OUT",
-     "Where the graph goes, or - for standard output (default: " DEFAULT_OUTPUT ")", STRING(output)},
+     "Where the graph goes, or - for standard output (default: " DEFAULT_OUTPUT ")",
+     STRING(output)},
     {"format", 0, "FORMAT", "html or svg (default: svg if OUT ends in .svg)",
      OPTION_CALLBACK(struct settings, format, parse_format)},
     {"diff", 0, "OLD", "Colour what grew and shrank since this recording", STRING(old)},
@@ -41,6 +43,23 @@ static bool chooses_svg(const struct settings *settings)
     const char *extension = settings->output ? strrchr(settings->output, '.') : NULL;
     return settings->format ? same_text(settings->format, "svg")
                             : extension && strcasecmp(extension, ".svg") == 0;
+}
+
+// A page under such a name would be of no use, and might take the place of a database.
+static bool check_name(struct context *context, const struct settings *settings)
+{
+    static const char *const pictures[] = {".png", ".jpg", ".jpeg", ".pdf"};
+    const char *path = settings->output;
+    if (!path || settings->format)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(pictures); i++)
+        if (ends_with(path, pictures[i]))
+            return context_fail(context, FAILURE_USAGE, "flamegraph: writes .html or .svg, not %s",
+                                pictures[i]);
+    const struct export_format *format = export_format_for(path);
+    return !format || context_fail(context, FAILURE_USAGE,
+                                   "flamegraph: writes .html or .svg; 'perflite export' writes %s",
+                                   format->name);
 }
 
 static void write_file(struct session *session, struct settings *settings,
@@ -69,6 +88,8 @@ static void write_file(struct session *session, struct settings *settings,
 static void run(struct session *session, void *argument)
 {
     struct settings *settings = argument;
+    if (!check_name(session->context, settings))
+        return;
     settings->flame.is_svg = chooses_svg(settings);
     struct analysis analysis;
     struct recording *old = NULL;

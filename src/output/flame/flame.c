@@ -56,8 +56,9 @@ static void check_comparable(const struct flame_page *page, const struct recordi
     vec_for_each (series, &flame->series)
         if (series->is_old && series->name == name)
             return;
-    context_fail(flame->context, FAILURE_INPUT, "%s has no samples of %s to compare with",
-                 old->name, string_table_get(&flame->labels, name));
+    context_fail(flame->context, FAILURE_INPUT,
+                 "%s has no samples of %s to compare with, or none passes the filters", old->name,
+                 string_table_get(&flame->labels, name));
 }
 
 static void write_html(struct flame_page *page)
