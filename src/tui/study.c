@@ -98,13 +98,21 @@ static bool repack_chain(struct study *study, struct stack *stack)
     return start;
 }
 
+// A job may take several passes over the stacks, and each fills the bar anew.
+static void show_progress(struct study *study)
+{
+    u64 total = 0;
+    vec_for_each (totals, &study->profile->totals)
+        total += totals->shown.count;
+    activity_update(&study->activity, total ? study->samples_passed % total : 0, total);
+}
+
 static bool adapt_stack(void *argument, struct stack *stack)
 {
     struct study *study = argument;
+    study->samples_passed += stack->count;
     if (++study->stacks_passed % STACKS_PER_UPDATE == 0)
-        activity_update(&study->activity,
-                        study->stack_count ? study->stacks_passed % study->stack_count : 0,
-                        MAX(study->stack_count, 1U));
+        show_progress(study);
     if (!is_in_zoom(study, stack))
         return false;
     if (!study->turning.is_on || !cursor_left(&stack->chain))
@@ -122,7 +130,7 @@ bool study_gather(struct study *study, struct paths *paths, u64 least, enum dire
                   bool of_rows)
 {
     activity_begin(&study->activity, false, "Following the call chains");
-    study->stacks_passed = 0;
+    study->samples_passed = 0;
     study->turning.is_on = true;
     study->turning.reverses = study->collected.starts_with_callers != (direction == TOWARD_CALLEES);
     study->turning.starts_at_chain = of_rows && study->layout.sums_children;
@@ -216,12 +224,10 @@ static bool sum_rows(struct study *study)
     summing.least_percentage = 0; // the outline applies the limit, and the zoom its own totals
     summing.is_relative = false;
     activity_begin(&study->activity, false, "Summing the rows");
-    study->stacks_passed = 0;
+    study->samples_passed = 0;
     if (!settle_zoom(study))
         return false;
-    study->stacks_passed = 0;
     study->rows = rows_create(study->profile, study->recording, &study->layout, &summing);
-    study->stack_count = study->stacks_passed;
     if (study->rows && study->table >= study->rows->tables.count)
         study->table = 0;
     return study->rows;
@@ -244,7 +250,6 @@ bool study_set_view(struct study *study, const struct report_options *options)
         study->profile->lens = (struct stack_lens){adapt_stack, study};
         study->collected = wanted;
         study->collected_fields = hash_fields(&wanted);
-        study->stack_count = 0;
     }
     return sum_rows(study);
 }

@@ -47,7 +47,7 @@ struct study {
     u32 zoomed_comm;
     VEC(bool) zoomed_origins;
     VEC(struct sums) zoomed_totals; // for each event
-    u64 stack_count, stacks_passed;
+    u64 stacks_passed, samples_passed;
     struct {
         bool is_on, reverses, strips, starts_at_chain;
         struct text chain;
