@@ -344,7 +344,7 @@ def test_resizing(browse):
     screen = browse(chains=True).press("E").shows("main")
     for pane in "", "f", "?":
         screen.press(pane)
-        for size in (3, 2), (20, 5), (200, 50):
+        for size in (1, 3), (3, 2), (20, 5), (200, 50):
             screen.resize(*size)
             screen.wait(lambda lines: len(lines) == size[1])
         screen.wait(lambda lines: "? help" in lines[-1])

@@ -205,7 +205,8 @@ void screen_begin(struct screen *screen)
 
 void screen_show(struct screen *screen)
 {
-    if (!context_failed(screen->context))
+    // On a screen of one column, ncurses reads before the start of a line.
+    if (!context_failed(screen->context) && screen->width > 1)
         screen->terminal->curses.wrefresh(screen->terminal->window);
 }
 
