@@ -1,6 +1,5 @@
 """Drives headless Chromium through its DevTools pipe, with real key and mouse events."""
 
-import base64
 import json
 import os
 import select
@@ -101,6 +100,3 @@ class Chromium:
         for key in keys:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=8 * shift,
                       text=key if len(key) == 1 else "")
-
-    def screenshot(self, path):
-        Path(path).write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -26,27 +26,13 @@ union note {
     };
 };
 
-static unsigned flag_of(u64 flags, bool is_big_endian, unsigned first, unsigned width)
-{
-    return (unsigned)(flags >> (is_big_endian ? 64 - first - width : first)) & ((1U << width) - 1);
-}
-
 bool branch_read(struct cursor *branches, struct branch_record *branch)
 {
     if (cursor_left(branches) < BRANCH_ENTRY_SIZE)
         return false;
-    bool big = branches->swap != HOST_IS_BIG_ENDIAN;
-    u64 source = cursor_u64(branches), target = cursor_u64(branches), flags = cursor_u64(branches);
-    *branch = (struct branch_record){
-        .source = source,
-        .target = target,
-        .is_mispredicted = flag_of(flags, big, 0, 1),
-        .is_predicted = flag_of(flags, big, 1, 1),
-        .is_in_transaction = flag_of(flags, big, 2, 1),
-        .is_abort = flag_of(flags, big, 3, 1),
-        .cycles = (u16)flag_of(flags, big, 4, 16),
-        .kind = (u8)flag_of(flags, big, 20, 4),
-    };
+    branch->source = cursor_u64(branches);
+    branch->target = cursor_u64(branches);
+    branch->flags = branch_flags_read(branches);
     return true;
 }
 
@@ -93,7 +79,7 @@ static size_t fold_loops(struct step *steps, size_t count)
         next->iterations++;
         next->loop_cycles = 0;
         for (size_t i = 0; i < length; i++)
-            next->loop_cycles += steps[at + i].branch.cycles;
+            next->loop_cycles += steps[at + i].branch.flags.cycles;
         memmove(&steps[at], next, (count - at) * sizeof *steps);
     }
     return count;
@@ -101,11 +87,11 @@ static size_t fold_loops(struct step *steps, size_t count)
 
 static u32 kinds_of(const struct branch_record *branch)
 {
-    if (!branch->kind)
+    if (!branch->flags.kind)
         return 0;
     u64 distance = branch->source ^ branch->target;
-    bool is_forward = branch->kind == KIND_CONDITIONAL && branch->target > branch->source;
-    return 1U << (is_forward ? KIND_FORWARD : branch->kind) |
+    bool is_forward = branch->flags.kind == KIND_CONDITIONAL && branch->target > branch->source;
+    return 1U << (is_forward ? KIND_FORWARD : branch->flags.kind) |
            (distance >> 21   ? 1U << KIND_CROSSES_HUGE_PAGE
             : distance >> 12 ? 1U << KIND_CROSSES_PAGE
                              : 0);
@@ -117,12 +103,12 @@ static struct frame note_on(const struct step *step, bool is_target)
     union note note = {0};
     if (is_target && branch->source) {
         note.is_target = 1;
-        note.is_predicted = branch->is_predicted;
-        note.is_abort = branch->is_abort;
+        note.is_predicted = branch->flags.is_predicted;
+        note.is_abort = branch->flags.is_abort;
         note.kinds_or_loop_cycles = kinds_of(branch) & 0xffffff;
     } else {
         note.is_source = 1;
-        note.cycles = branch->cycles;
+        note.cycles = branch->flags.cycles;
         note.iterations = (is_target ? 0 : step->iterations) & 0x7f;
         note.kinds_or_loop_cycles = (is_target ? 0 : step->loop_cycles) & 0xffffff;
     }

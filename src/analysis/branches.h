@@ -1,13 +1,12 @@
 // The processor's records of taken branches: one by one, and as a history in place of a call chain.
 #pragma once
 
+#include "perfdata/branch_flags.h"
 #include "resolve/frames.h"
 
 struct branch_record {
     u64 source, target;
-    bool is_mispredicted, is_predicted, is_in_transaction, is_abort;
-    u16 cycles;
-    u8 kind;
+    struct branch_flags flags;
 };
 
 // Takes the next of a sample's branches, newest first. False if there is none.

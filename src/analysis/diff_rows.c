@@ -28,11 +28,6 @@ static const char *after(const char *text)
     return text + strlen(text) + 1;
 }
 
-static bool passes_list(const struct string_table *list, const char *name, size_t length)
-{
-    return !list->strings.count || string_table_find(list, name, length) != NO_ID;
-}
-
 // A binary passes by any name that it has in any recording.
 static bool family_passes(const struct diff *diff, const struct member *member)
 {
@@ -46,7 +41,7 @@ static bool family_passes(const struct diff *diff, const struct member *member)
 
 static bool command_passes(const struct diff *diff, const char *comm, size_t length)
 {
-    bool passes = passes_list(&diff->filter.comms, comm, length);
+    bool passes = filter_list_passes(&diff->filter.comms, comm, length);
     vec_for_each (wanted, &diff->filter.comms.strings) {
         for (u32 side = 1; !passes && side < diff->side_count; side++) {
             size_t first_length;
@@ -70,7 +65,7 @@ static bool identify_function(struct joiner *joiner, const struct diff_entry *en
         text_add(stem, entry->is_named ? name : "[unknown]");
     else
         text_format(stem, "%#.16" PRIx64, entry->address);
-    bool passes = passes_list(&filter->symbols, text_string(stem), stem->length);
+    bool passes = filter_list_passes(&filter->symbols, text_string(stem), stem->length);
     SCOPED_TEXT wanted_stem = text_empty(joiner->diff->context);
     vec_for_each (wanted, &filter->symbols.strings) {
         if (passes || !is_rebuilt || !starts_with(*wanted, text_string(stem)))

@@ -48,7 +48,6 @@ enum fact {
 #define FACT(name) (1ULL << FACT_##name)
 #define NAMED_FACTS                                                                                \
     (FACT(SIDE_SYMBOL) | FACT(SIDE_OFFSET) | FACT(SIDE_LINE) | FACT(SIDE_DATA) | FACT(CACHE_LINE))
-#define SIDE_FACTS (FACT(SIDE_DSO) | NAMED_FACTS)
 
 // Longer texts are cut, which bounds the whole list.
 #define LONGEST_TRACE_FACT 4096

@@ -13,16 +13,8 @@
 static bool name_kernel_address(void *argument, u64 address, struct text *name, u64 *start)
 {
     const struct gatherer *gatherer = argument;
-    struct machine *machine = gatherer->profile->machine;
-    struct binary *kernel = machine->kernel;
-    struct image *image = kernel ? locator_image(machine->locator, kernel) : NULL;
-    struct frame_query query = {.binary = kernel, .offset = address, .symbol = NO_SYMBOL};
-    if (!image || !queries_find_symbols(image, &query, 1, LOOKUP_REPEATED) ||
-        query.symbol == NO_SYMBOL)
-        return false;
-    append_symbol_name(gatherer->kernel_names, kernel, query.symbol, query.name_hint, name);
-    *start = address - query.symbol_offset;
-    return true;
+    return append_kernel_symbol(gatherer->kernel_names, gatherer->profile->machine, address, name,
+                                start);
 }
 
 static bool read_sockets(struct gatherer *gatherer, const struct recording *recording)
@@ -175,7 +167,8 @@ void gather_sample_facts(const struct gatherer *gatherer, struct walker *walker,
 
 void gather_branch_facts(u64 wanted, const struct branch_record *branch, struct text *facts)
 {
-    const u64 numbers[] = {branch->is_mispredicted ? 2 : branch->is_predicted, branch->is_abort,
-                           branch->is_in_transaction, branch->cycles};
+    const u64 numbers[] = {branch->flags.is_mispredicted ? 2 : branch->flags.is_predicted,
+                           branch->flags.is_abort, branch->flags.is_in_transaction,
+                           branch->flags.cycles};
     add_numbers(wanted, FACT_PREDICTION, numbers, COUNT_OF(numbers), facts);
 }

@@ -38,21 +38,13 @@ struct hot_functions {
     u64 nearest_period;
 };
 
-static bool has_groups(const struct recording *recording)
-{
-    vec_for_each (event, &recording->events.all)
-        if ((*event)->member_count > 1)
-            return true;
-    return false;
-}
-
 static bool seat_events(struct hot_functions *functions, const struct recording *recording)
 {
     struct context *context = functions->context;
     struct event *const *events = recording->events.all.items;
     size_t count = recording->events.all.count;
     enum grouping grouping = functions->options.grouping;
-    bool joins_all = grouping == GROUP_ALWAYS && !has_groups(recording);
+    bool joins_all = grouping == GROUP_ALWAYS && !event_list_has_groups(&recording->events);
     functions->seats = mem_alloc_array(context, MEMORY_GENERAL, count, sizeof *functions->seats);
     for (size_t i = 0; functions->seats && i < count; i++) {
         if (!functions->profile->totals.items[i].all.count &&

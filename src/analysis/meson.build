@@ -28,6 +28,7 @@ sources += files(
   'profile.c',
   'raw_stacks.c',
   'rows.c',
+  'stored_stacks.c',
   'trace_fields.c',
   'view_columns.c',
 )

@@ -24,21 +24,13 @@ enum {
     SORTED_EXTRAS,
 };
 
-static bool has_groups(const struct recording *recording)
-{
-    vec_for_each (event, &recording->events.all)
-        if ((*event)->member_count > 1)
-            return true;
-    return false;
-}
-
 static bool seat_events(struct rows *rows, const struct recording *recording)
 {
     struct context *context = rows->profile->context;
     struct event *const *events = recording->events.all.items;
     size_t count = recording->events.all.count;
     enum grouping grouping = rows->options.grouping;
-    bool joins_all = grouping == GROUP_ALWAYS && !has_groups(recording);
+    bool joins_all = grouping == GROUP_ALWAYS && !event_list_has_groups(&recording->events);
     if (!(rows->seats = mem_alloc_array(context, MEMORY_GENERAL, count, sizeof *rows->seats)))
         return false;
     for (size_t i = 0; i < count; i++) {

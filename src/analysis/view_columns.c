@@ -99,15 +99,8 @@ static void show_cgroup(const struct showing *showing)
 
 static void show_page_size(const struct showing *showing)
 {
-    u64 size = number_of(showing);
-    order_by_number(showing->order, size);
-    unsigned unit = 0;
-    for (; size >= 1024 && unit < 4; unit++)
-        size /= 1024;
-    if (size)
-        text_format(showing->cell, "%" PRIu64 "%c", size, "BKMGT"[unit]);
-    else
-        text_add(showing->cell, "N/A");
+    order_by_number(showing->order, number_of(showing));
+    page_size_append(number_of(showing), showing->cell);
 }
 
 static void show_ip(const struct showing *showing)

@@ -8,13 +8,6 @@
 #define BOOLEAN(member) OPTION_BOOLEAN(struct analysis_settings, member)
 #define STRING(member) OPTION_STRING(struct analysis_settings, member)
 
-static bool set_true(void *target, const char *value, struct option_error *error)
-{
-    (void)value;
-    (void)error;
-    return *(bool *)target = true;
-}
-
 const struct option_row input_option_rows[] = {
     {"input", 'i', "FILE", "The recording, or - for standard input (default: perf.data)",
      STRING(input)},
@@ -24,7 +17,7 @@ const struct option_row input_option_rows[] = {
     {"show-info", 'I', NULL, "Add the CPUs' layout, the caches and the memory nodes to the header",
      BOOLEAN(shows_topology)},
     {"no-itrace", 0, NULL, "Skip hardware traces without a warning",
-     OPTION_CALLBACK(struct analysis_settings, ignores_traces, set_true)},
+     OPTION_CALLBACK(struct analysis_settings, ignores_traces, option_set_true)},
     {0},
 };
 

@@ -5,8 +5,6 @@
 #include "cli/command.h"
 #include "cli/perf_flags.h"
 
-#include <stdlib.h>
-
 struct settings {
     struct analysis_settings analysis;
     struct annotate_options annotate;
@@ -16,9 +14,8 @@ struct settings {
 
 static bool parse_percent_limit(void *target, const char *value, struct option_error *error)
 {
-    char *end;
-    double percentage = *(double *)target = strtod(value, &end);
-    return (end > value && !end[*end == '%'] && percentage >= 0 && percentage <= 100) ||
+    double *percentage = target;
+    return (option_read_percentage(value, percentage) && *percentage <= 100) ||
            option_fail(error, "'%s' is not a percentage", value);
 }
 

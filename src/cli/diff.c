@@ -52,9 +52,8 @@ static bool parse_method(void *target, const char *value, struct option_error *e
 
 static bool parse_growth(void *target, const char *value, struct option_error *error)
 {
-    char *end;
-    double percentage = *(double *)target = strtod(value, &end);
-    return (end != value && !end[*end == '%'] && percentage >= 0 && percentage < 1e18) ||
+    double *percentage = target;
+    return (option_read_percentage(value, percentage) && *percentage < 1e18) ||
            option_fail(error, "'%s' is not a percentage", value);
 }
 

@@ -4,7 +4,6 @@
 #include "cli/command.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 struct settings {
     struct analysis_settings analysis;
@@ -14,11 +13,9 @@ struct settings {
 
 static bool parse_percentage(void *target, const char *value, struct option_error *error)
 {
-    char *end;
-    double number = *(double *)target = strtod(value, &end);
-    if (end == value || (*end && !same_text(end, "%")) || !(number >= 0 && number <= 100))
-        return option_fail(error, "'%s' is not a percentage from 0 to 100", value);
-    return true;
+    double *percentage = target;
+    return (option_read_percentage(value, percentage) && *percentage <= 100) ||
+           option_fail(error, "'%s' is not a percentage from 0 to 100", value);
 }
 
 static const struct option_row rows[] = {

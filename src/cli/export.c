@@ -32,13 +32,6 @@ static bool parse_weight(void *target, const char *value, struct option_error *e
            option_fail(error, "'%s' is neither period nor samples", value);
 }
 
-static bool set_true(void *target, const char *value, struct option_error *error)
-{
-    (void)value;
-    (void)error;
-    return *(bool *)target = true;
-}
-
 #define BOOLEAN(member) OPTION_BOOLEAN(struct settings, member)
 #define STRING(member) OPTION_STRING(struct settings, member)
 #define CALLBACK(member, function) OPTION_CALLBACK(struct settings, member, function)
@@ -56,7 +49,7 @@ static const struct option_row file_rows[] = {
     {"force", 'f', NULL, "Replace a database or Parquet folder that is already there",
      BOOLEAN(export.may_replace)},
     {"no-itrace", 0, NULL, "Skip hardware traces without a warning",
-     CALLBACK(analysis.ignores_traces, set_true)},
+     CALLBACK(analysis.ignores_traces, option_set_true)},
     {0},
 };
 

@@ -62,6 +62,19 @@ bool option_turn_off(void *target, const char *value, struct option_error *error
     return true;
 }
 
+bool option_set_true(void *target, const char *value, struct option_error *error)
+{
+    (void)value, (void)error;
+    return *(bool *)target = true;
+}
+
+bool option_read_percentage(const char *value, double *percentage)
+{
+    char *end;
+    *percentage = strtod(value, &end);
+    return end != value && !end[*end == '%'] && *percentage >= 0;
+}
+
 bool option_parse_relative(void *target, const char *value, struct option_error *error)
 {
     *(bool *)target = same_text(value, "relative");

@@ -40,9 +40,14 @@ bool option_fail(struct option_error *error, const char *format, ...) PRINTF_LIK
 // Callbacks for rows with no argument that set an enum tristate one way only.
 bool option_turn_on(void *target, const char *value, struct option_error *error);
 bool option_turn_off(void *target, const char *value, struct option_error *error);
+// The same for a bool.
+bool option_set_true(void *target, const char *value, struct option_error *error);
 // Callbacks for --percentage, which sets a bool, and --field-separator, which sets a string.
 bool option_parse_relative(void *target, const char *value, struct option_error *error);
 bool option_parse_separator(void *target, const char *value, struct option_error *error);
+
+// Whether the value is a number that is not negative, with or without "%" after it.
+bool option_read_percentage(const char *value, double *percentage);
 
 enum option_kind {
     // These take no argument, and have an opposite: --no-name, or --name for a row "no-name".

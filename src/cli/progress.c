@@ -1,23 +1,16 @@
 #include "cli/progress.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define FIRST_DRAW_MS 500
 #define REDRAW_MS 100
 #define WIDEST_BAR 40
 #define ERASE_LINE "\r\033[K"
-
-static u64 now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (u64)now.tv_sec * 1000 + (u64)now.tv_nsec / 1000000;
-}
 
 void progress_init(struct progress *progress, bool is_enabled)
 {

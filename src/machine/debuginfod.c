@@ -1,11 +1,11 @@
 #include "machine/debuginfod.h"
 
+#include "base/clock.h"
 #include "base/context.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #define LIBRARY "libdebuginfod.so.1"
@@ -30,7 +30,7 @@ struct debuginfod {
     void *client;
     const char *name; // of the file being fetched
     long received;
-    time_t last_received;
+    u64 last_received;
 };
 
 // The progress callback is given nothing but the client, and asking that for our data takes the
@@ -56,13 +56,6 @@ void debuginfod_destroy(struct debuginfod *debuginfod)
     mem_free(debuginfod->context, debuginfod);
 }
 
-static time_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 // It is called at least once a second. Until a server answers, `done` counts those calls.
 static int on_progress(void *client, long done, long total)
 {
@@ -79,7 +72,7 @@ static int on_progress(void *client, long done, long total)
     // The library's own time-out does not cover connecting. It should come first where it applies,
     // since the library remembers a cancelled request as a file that the server lacks.
     if (options->timeout_seconds &&
-        now_ms() - debuginfod->last_received >= 2000 * (time_t)options->timeout_seconds + 1000)
+        now_ms() - debuginfod->last_received >= 2000 * (u64)options->timeout_seconds + 1000)
         debuginfod->has_timed_out = true;
     return debuginfod->has_timed_out || context_failed(debuginfod->context);
 }

@@ -45,7 +45,6 @@ static struct elf_segment parse_segment(const struct elf *elf, struct cursor cur
     segment.memory_size = cursor_word(&cursor, elf->is_64_bit);
     if (!elf->is_64_bit)
         segment.flags = cursor_u32(&cursor);
-    segment.alignment = cursor_word(&cursor, elf->is_64_bit);
     return segment;
 }
 

@@ -24,7 +24,7 @@ struct elf_section {
 
 struct elf_segment {
     u32 type, flags;
-    u64 offset, address, file_size, memory_size, alignment;
+    u64 offset, address, file_size, memory_size;
 };
 
 struct elf {

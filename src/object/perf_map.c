@@ -1,19 +1,14 @@
 #include "object/perf_map.h"
 
 #include "base/context.h"
+#include "object/plain_record.h"
 #include "object/symbol_list.h"
-#include "object/symbol_table.h"
 
 #include <errno.h>
 
 struct perf_map {
     struct symbols symbols;
     struct symbol_list list;
-};
-
-struct map_record {
-    u64 start;
-    u32 size, name;
 };
 
 // START SIZE NAME, where the name is the rest of the line.
@@ -25,37 +20,23 @@ static bool parse_line(void *argument, struct cursor line)
         memchr(line.at, '\0', cursor_left(&line)))
         return false;
     // As in perf, an empty symbol still names its own address.
-    struct map_record record = {start, symbol_size(MAX(size, 1U)),
-                                symbol_list_add_name(list, line)};
+    struct plain_record record = {start, symbol_size(MAX(size, 1U)),
+                                  symbol_list_add_name(list, line)};
     symbol_list_add_record(list, &record, sizeof record);
     return true;
-}
-
-static ALWAYS_INLINE struct map_record parse_record(struct cursor *records)
-{
-    struct map_record record = {.start = cursor_u64(records)};
-    record.size = cursor_u32(records);
-    record.name = cursor_u32(records);
-    return record;
 }
 
 static size_t decode(const struct symbol_part *part, struct cursor records, u32 number,
                      struct symbol_entry *entries)
 {
     (void)part;
-    size_t count = 0;
-    while (cursor_left(&records)) {
-        struct map_record record = parse_record(&records);
-        entries[count++] =
-            (struct symbol_entry){record.start, record.size, tag_of(number++, RANK_GLOBAL, false)};
-    }
-    return count;
+    return plain_records_decode(records, number, RANK_GLOBAL, entries);
 }
 
 static struct symbol_record describe(const struct symbol_part *part, struct cursor bytes)
 {
     (void)part;
-    struct map_record record = parse_record(&bytes);
+    struct plain_record record = plain_record_parse(&bytes);
     return (struct symbol_record){record.start, record.name, true};
 }
 
@@ -89,7 +70,7 @@ struct symbols *perf_map_load(struct context *context, const char *path, int *er
                                         .format = &map_format,
                                         .records = spool_region(map->list.records),
                                         .names = spool_region(map->list.names),
-                                        .record_size = sizeof(struct map_record),
+                                        .record_size = sizeof(struct plain_record),
                                         .has_java_names = true,
                                     });
     return &map->symbols;

@@ -9,19 +9,15 @@
 #include "base/vec.h"
 #include "base/window.h"
 #include "object/elf.h"
+#include "object/plain_record.h"
 
 #define MOST_STUBS (1U << 18)
 #define READ_AHEAD (16 * KIB)
 #define TARGET_NONE NO_SYMBOL
 #define TARGET_HEADER (NO_SYMBOL - 1)
 
-struct plt_record {
-    u64 start;
-    u32 size, target;
-};
-
 struct stub {
-    struct plt_record record;
+    struct plain_record record; // its name is the number of the target
     u64 got_address;
     u64 resolver; // the file offset of an IFUNC's resolver, or 0
 };
@@ -81,7 +77,7 @@ static void set_target(const struct builder *builder, struct stub *stub,
                        struct relocation relocation)
 {
     if (relocation.symbol && relocation.symbol < builder->dynsym->count)
-        stub->record.target = builder->dynsym->first + relocation.symbol;
+        stub->record.name = builder->dynsym->first + relocation.symbol;
     else if (!relocation.symbol && relocation.addend)
         elf_address_to_offset(builder->elf, relocation.addend, &stub->resolver);
 }
@@ -299,44 +295,30 @@ static void name_resolvers(struct builder *builder)
         vec_for_each (stub, &builder->stubs) {
             at += stub->resolver > resolvers.items[at];
             if (stub->resolver && hits[at].start == stub->resolver)
-                stub->record.target = hits[at].number;
+                stub->record.name = hits[at].number;
         }
     }
     mem_free(context, hits);
     vec_free(context, &resolvers);
 }
 
-static struct plt_record parse_record(struct cursor *records)
-{
-    struct plt_record record = {.start = cursor_u64(records)};
-    record.size = cursor_u32(records);
-    record.target = cursor_u32(records);
-    return record;
-}
-
 static size_t decode(const struct symbol_part *part, struct cursor records, u32 number,
                      struct symbol_entry *entries)
 {
     (void)part;
-    size_t count = 0;
-    while (cursor_left(&records)) {
-        struct plt_record record = parse_record(&records);
-        entries[count++] = (struct symbol_entry){record.start, record.size,
-                                                 tag_of(number++, RANK_TYPED + RANK_GLOBAL, false)};
-    }
-    return count;
+    return plain_records_decode(records, number, RANK_TYPED + RANK_GLOBAL, entries);
 }
 
 static void compose_name(struct symbols *symbols, struct cursor bytes, struct name_reader *reader,
                          struct text *text)
 {
-    struct plt_record record = parse_record(&bytes);
-    if (record.target == TARGET_HEADER) {
+    struct plain_record record = plain_record_parse(&bytes);
+    if (record.name == TARGET_HEADER) {
         text_add(text, ".plt");
         return;
     }
     size_t length = text->length;
-    name_reader_append(reader, symbols, record.target, text);
+    name_reader_append(reader, symbols, record.name, text);
     if (text->length == length)
         text_format(text, "offset_%#llx", (unsigned long long)record.start);
     text_add(text, "@plt");
@@ -356,7 +338,7 @@ static struct spool *write_part(struct builder *builder)
     symbols_add_part(builder->symbols, (struct symbol_part){
                                            .format = &plt_format,
                                            .records = spool_region(spool),
-                                           .record_size = sizeof(struct plt_record),
+                                           .record_size = sizeof(struct plain_record),
                                        });
     return spool;
 }

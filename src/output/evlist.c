@@ -76,14 +76,6 @@ static void append_event(const struct recording *recording, const struct event *
     text_add_char(text, '\n');
 }
 
-static void append_group(struct event *const *leader, struct text *text)
-{
-    text_format(text, "%s{", (*leader)->group_name ? (*leader)->group_name : "");
-    for (u32 i = 0; i < (*leader)->member_count; i++)
-        text_format(text, "%s%s", i ? "," : "", leader[i]->name);
-    text_add(text, "}\n");
-}
-
 void evlist_append(const struct recording *recording, const struct evlist_options *options,
                    struct text *text)
 {
@@ -93,7 +85,7 @@ void evlist_append(const struct recording *recording, const struct evlist_option
         has_tracepoints |= event->attr.type == EVENT_TRACEPOINT;
         has_groups |= event->member_count > 1;
         if (options->shows_groups && event->member_count > 1)
-            append_group(item, text);
+            header_append_group(item, text);
         else if (!options->shows_groups || event->leader == event->index)
             append_event(recording, event, options, text);
     }

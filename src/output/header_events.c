@@ -290,14 +290,20 @@ void header_append_events(const struct recording *recording, struct text *text)
     }
 }
 
+void header_append_group(struct event *const *leader, struct text *text)
+{
+    text_format(text, "%s{", (*leader)->group_name ? (*leader)->group_name : "");
+    for (u32 i = 0; i < (*leader)->member_count; i++)
+        text_format(text, "%s%s", i ? "," : "", leader[i]->name);
+    text_add(text, "}\n");
+}
+
 void header_append_groups(const struct recording *recording, struct text *text)
 {
     vec_for_each (leader, &recording->events.all) {
         if ((*leader)->member_count < 2)
             continue;
-        text_format(text, "# group: %s{", (*leader)->group_name ? (*leader)->group_name : "");
-        for (u32 i = 0; i < (*leader)->member_count; i++)
-            text_format(text, "%s%s", i ? "," : "", leader[i]->name);
-        text_add(text, "}\n");
+        text_add(text, "# group: ");
+        header_append_group(leader, text);
     }
 }

@@ -15,3 +15,6 @@ void header_append_groups(const struct recording *recording, struct text *text);
 // A list of the attributes that are set, with `equals` between each name and its value.
 void header_append_attributes(const struct recording *recording, const struct event_attr *attr,
                               const char *equals, struct text *text);
+
+// "NAME{A,B}" and a newline. `leader` points into the recording's list of events.
+void header_append_group(struct event *const *leader, struct text *text);

@@ -71,14 +71,6 @@ static bool shows_chain(const struct script *script, field_set fields, const str
     return fields & FIELD(IP) && !script->options->hides_chains && event_has_chains(event);
 }
 
-static bool is_page_fault(const struct event *event)
-{
-    u64 config = event->attr.config;
-    return event->attr.type == EVENT_SOFTWARE &&
-           (config == SOFTWARE_PAGE_FAULTS || config == SOFTWARE_MINOR_FAULTS ||
-            config == SOFTWARE_MAJOR_FAULTS);
-}
-
 // With `brstackoff`, code that is known by its address counts from the start of its map.
 static struct frame branch_frame(struct walker *walker, u64 address, bool shows_offset)
 {
@@ -142,8 +134,7 @@ static ALWAYS_INLINE bool gather_sample(const struct script *script, struct scri
         .first_frame = (u32)frames->count,
         .has_ip = (fields & FIELD(IP) && !has_chain) || fields & FIELDS_OF_CODE ||
                   filter->symbols.strings.count,
-        .has_data = fields & FIELD(ADDR) &&
-                    (is_page_fault(item->event) || event_traces_branches(item->event)),
+        .has_data = fields & FIELD(ADDR) && event_places_address(item->event),
     };
     if ((shown.has_ip && !vec_push(script->context, frames, ip)) ||
         (shown.has_data &&
@@ -348,17 +339,10 @@ static void process(void *argument, struct worker *worker)
 static bool name_kernel_address(void *argument, u64 address, struct text *name, u64 *start)
 {
     struct script *script = argument;
-    struct binary *kernel = script->machine->kernel;
-    struct image *image = kernel ? locator_image(script->machine->locator, kernel) : NULL;
-    struct frame_query query = {.binary = kernel, .offset = address, .symbol = NO_SYMBOL};
     if (!script->kernel_names)
         script->kernel_names = name_reader_create(script->context, NAME_RAW);
-    if (!image || !script->kernel_names ||
-        !queries_find_symbols(image, &query, 1, LOOKUP_REPEATED) || query.symbol == NO_SYMBOL)
-        return false;
-    append_symbol_name(script->kernel_names, kernel, query.symbol, query.name_hint, name);
-    *start = address - query.symbol_offset;
-    return true;
+    return script->kernel_names &&
+           append_kernel_symbol(script->kernel_names, script->machine, address, name, start);
 }
 
 static bool find_addresses(struct script *script)

@@ -1,7 +1,7 @@
 #include "output/script_blocks.h"
 
 #include "output/script_code.h"
-#include "output/script_extras.h"
+#include "perfdata/branch_flags.h"
 
 #include <inttypes.h>
 
@@ -117,7 +117,7 @@ static unsigned append_until(struct walk *walk, struct frame ip, const struct fr
 static struct branch_flags flags_at(struct cursor branches, size_t index)
 {
     struct cursor word = cursor_ahead(branches, index * BRANCH_ENTRY_SIZE + 2 * sizeof(u64));
-    return script_read_branch_flags(&word);
+    return branch_flags_read(&word);
 }
 
 void script_append_blocks(const struct script_line *line, struct cursor branches, struct text *text)

@@ -5,12 +5,12 @@
 #include "output/script_blocks.h"
 #include "output/script_code.h"
 #include "output/script_frame.h"
+#include "perfdata/branch_flags.h"
 #include "perfdata/data_source.h"
 #include "perfdata/tracepoint.h"
 
 // Only samples that are decoded from a hardware trace have anything to put there.
 #define FLAGS_WIDTH 24
-#define EXTENDED_KIND 15
 #define BPF_BYTES_PER_LINE 8
 
 static void append_data_address(const struct script_line *line, struct text *text)
@@ -73,31 +73,9 @@ static void append_registers(u16 machine, u64 mask, struct sample_registers regi
     }
 }
 
-// A big-endian recorder allocates the flags from the top of their word.
-static unsigned branch_flag(u64 flags, bool is_big_endian, unsigned first, unsigned width)
-{
-    return (unsigned)(flags >> (is_big_endian ? 64 - first - width : first)) & ((1U << width) - 1);
-}
-
-struct branch_flags script_read_branch_flags(struct cursor *entry)
-{
-    bool big = entry->swap != HOST_IS_BIG_ENDIAN;
-    u64 word = cursor_u64(entry);
-    unsigned kind = branch_flag(word, big, 20, 4);
-    return (struct branch_flags){
-        .is_mispredicted = branch_flag(word, big, 0, 1),
-        .is_predicted = branch_flag(word, big, 1, 1),
-        .is_in_transaction = branch_flag(word, big, 2, 1),
-        .is_abort = branch_flag(word, big, 3, 1),
-        .cycles = branch_flag(word, big, 4, 16),
-        .kind = kind + (kind == EXTENDED_KIND ? branch_flag(word, big, 26, 4) : 0),
-        .speculation = branch_flag(word, big, 24, 2),
-    };
-}
-
 static void append_branch_flags(struct branch_flags flags, struct text *text)
 {
-    static const char kinds[EXTENDED_KIND + 16][12] = {
+    static const char kinds[EXTENDED_BRANCH_KIND + 16][12] = {
         "",       "COND",    "UNCOND", "IND",        "CALL",       "IND_CALL",
         "RET",    "SYSCALL", "SYSRET", "COND_CALL",  "COND_RET",   "ERET",
         "IRQ",    "SERROR",  "NO_TX",  "FAULT_ALGN", "FAULT_DATA", "FAULT_INST",
@@ -115,7 +93,7 @@ static void append_branch_flags(struct branch_flags flags, struct text *text)
     if (flags.is_abort)
         start[5] = 'A';
     at = PUT_LITERAL(put_decimal(at, flags.cycles, 0, ' '), "/");
-    at = PUT_LITERAL(stpcpy(at, kinds[flags.kind]), "/");
+    at = PUT_LITERAL(stpcpy(at, kinds[flags.kind + flags.extended_kind]), "/");
     text_commit(text, PUT_LITERAL(stpcpy(at, speculations[flags.speculation]), " "));
 }
 
@@ -149,7 +127,7 @@ static void append_branches(const struct script_line *line, struct cursor branch
     for (size_t end = 0; cursor_left(&branches); end += 2) {
         append_branch_end(line, end, cursor_u64(&branches), text);
         append_branch_end(line, end + 1, cursor_u64(&branches), text);
-        append_branch_flags(script_read_branch_flags(&branches), text);
+        append_branch_flags(branch_flags_read(&branches), text);
     }
 }
 
@@ -186,13 +164,8 @@ static void append_bpf_output(struct cursor raw, struct text *text)
 
 static void append_page_size(u64 size, struct text *text)
 {
-    unsigned unit = 0;
-    for (; size >= 1024 && unit < 4; unit++)
-        size /= 1024;
-    if (size)
-        text_format(text, " %" PRIu64 "%c", size, "BKMGT"[unit]);
-    else
-        text_add(text, " N/A");
+    text_add_char(text, ' ');
+    page_size_append(size, text);
 }
 
 void script_append_after_code(const struct script_line *line, const struct sample_extras *extras,

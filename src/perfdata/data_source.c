@@ -1,5 +1,7 @@
 #include "perfdata/data_source.h"
 
+#include <inttypes.h>
+
 // Joins the names of the set flags with " or ". Returns whether there were any.
 static bool append_flags(u64 flags, const char *const *names, size_t count, struct text *text)
 {
@@ -95,4 +97,15 @@ void data_source_append(u64 source, struct text *text)
     data_source_append_lock(source, text);
     text_add(text, "|BLK ");
     data_source_append_blocked(source, text);
+}
+
+void page_size_append(u64 size, struct text *text)
+{
+    unsigned unit = 0;
+    for (; size >= 1024 && unit < 4; unit++)
+        size /= 1024;
+    if (size)
+        text_format(text, "%" PRIu64 "%c", size, "BKMGT"[unit]);
+    else
+        text_add(text, "N/A");
 }

@@ -95,3 +95,6 @@ void data_source_append_blocked(u64 source, struct text *text);
 
 // Appends "|OP x|LVL x|SNP x|TLB x|LCK x|BLK x".
 void data_source_append(u64 source, struct text *text);
+
+// Appends a size such as "4K", or "N/A" for 0.
+void page_size_append(u64 size, struct text *text);

@@ -149,3 +149,11 @@ struct event *event_list_find(const struct event_list *list, u64 id)
             return list->ids.items[at].event;
     return NULL;
 }
+
+bool event_list_has_groups(const struct event_list *list)
+{
+    vec_for_each (event, &list->all)
+        if ((*event)->member_count > 1)
+            return true;
+    return false;
+}

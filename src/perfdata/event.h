@@ -99,6 +99,16 @@ static inline bool event_traces_branches(const struct event *event)
            attr->sample_period == 1 && !attr_has(attr, ATTR_FREQUENCY);
 }
 
+// Whether a sample's address is a place in its maps: that of a page fault, or a branch's target.
+static inline bool event_places_address(const struct event *event)
+{
+    u64 config = event->attr.config;
+    bool is_fault = event->attr.type == EVENT_SOFTWARE &&
+                    (config == SOFTWARE_PAGE_FAULTS || config == SOFTWARE_MINOR_FAULTS ||
+                     config == SOFTWARE_MAJOR_FAULTS);
+    return is_fault || event_traces_branches(event);
+}
+
 // Takes a printable copy of the name.
 MUST_CHECK bool event_set_name(struct context *context, struct event *event, const char *name,
                                size_t length);
@@ -125,3 +135,5 @@ void event_list_free(struct context *context, struct event_list *list);
 
 // Null for an unknown id.
 struct event *event_list_find(const struct event_list *list, u64 id);
+
+bool event_list_has_groups(const struct event_list *list);

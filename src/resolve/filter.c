@@ -221,11 +221,6 @@ static bool is_within(const range_vec *ranges, u64 value)
     return !ranges->count;
 }
 
-static bool is_listed(const struct string_table *names, const char *name, size_t length)
-{
-    return !names->strings.count || string_table_find(names, name, length) != NO_ID;
-}
-
 bool filter_check_moment(const struct filter *filter, const struct stamp *stamp)
 {
     return is_within(&filter->cpus, (u64)stamp->cpu) &&
@@ -235,22 +230,22 @@ bool filter_check_moment(const struct filter *filter, const struct stamp *stamp)
 bool filter_check_task(const struct filter *filter, const struct stamp *stamp, const char *comm)
 {
     return is_within(&filter->pids, (u64)stamp->pid) && is_within(&filter->tids, (u64)stamp->tid) &&
-           is_listed(&filter->comms, comm, strlen(comm));
+           filter_list_passes(&filter->comms, comm, strlen(comm));
 }
 
 bool filter_passes_dso(const struct filter *filter, const char *name, const char *path)
 {
-    return is_listed(&filter->dsos, name, strlen(name)) ||
-           is_listed(&filter->dsos, path, strlen(path));
+    return filter_list_passes(&filter->dsos, name, strlen(name)) ||
+           filter_list_passes(&filter->dsos, path, strlen(path));
 }
 
 bool filter_passes_symbol(const struct filter *filter, const char *name, size_t length, u64 address)
 {
     if (name)
-        return is_listed(&filter->symbols, name, length);
+        return filter_list_passes(&filter->symbols, name, length);
     char padded[32], plain[32];
-    return is_listed(&filter->symbols, padded,
-                     (size_t)snprintf(padded, sizeof padded, "0x%016" PRIx64, address)) ||
-           is_listed(&filter->symbols, plain,
-                     (size_t)snprintf(plain, sizeof plain, "0x%" PRIx64, address));
+    return filter_list_passes(&filter->symbols, padded,
+                              (size_t)snprintf(padded, sizeof padded, "0x%016" PRIx64, address)) ||
+           filter_list_passes(&filter->symbols, plain,
+                              (size_t)snprintf(plain, sizeof plain, "0x%" PRIx64, address));
 }

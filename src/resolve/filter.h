@@ -39,6 +39,13 @@ void filter_free(struct context *context, struct filter *filter);
 MUST_CHECK bool filter_parse_names(struct context *context, struct string_table *names,
                                    const char *list);
 
+// An empty list passes every name.
+static inline bool filter_list_passes(const struct string_table *names, const char *name,
+                                      size_t length)
+{
+    return !names->strings.count || string_table_find(names, name, length) != NO_ID;
+}
+
 bool filter_check_moment(const struct filter *filter, const struct stamp *stamp);
 bool filter_check_task(const struct filter *filter, const struct stamp *stamp, const char *comm);
 

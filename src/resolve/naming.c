@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "base/hash.h"
 #include "base/sort.h"
+#include "machine/machine.h"
 #include "object/demangle.h"
 
 // The offset of the instruction that the frame stands for.
@@ -182,6 +183,20 @@ void append_symbol_name(struct name_reader *reader, const struct binary *binary,
         text->length = start;
         text_add_printable(text, demangled.bytes, demangled.length);
     }
+}
+
+bool append_kernel_symbol(struct name_reader *reader, struct machine *machine, u64 address,
+                          struct text *name, u64 *start)
+{
+    struct binary *kernel = machine->kernel;
+    struct image *image = kernel ? locator_image(machine->locator, kernel) : NULL;
+    struct frame_query query = {.binary = kernel, .offset = address, .symbol = NO_SYMBOL};
+    if (!image || !queries_find_symbols(image, &query, 1, LOOKUP_REPEATED) ||
+        query.symbol == NO_SYMBOL)
+        return false;
+    append_symbol_name(reader, kernel, query.symbol, query.name_hint, name);
+    *start = address - query.symbol_offset;
+    return true;
 }
 
 void append_function_name(const struct source_frame *frame, const struct naming_options *options,

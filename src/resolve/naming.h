@@ -58,6 +58,10 @@ void append_function_name(const struct source_frame *frame, const struct naming_
 void append_source_line(const struct source_frame *frame, const struct naming_options *options,
                         struct text *text);
 
+// Appends the name of the kernel's symbol that holds `address` and sets `start`, or returns false.
+bool append_kernel_symbol(struct name_reader *reader, struct machine *machine, u64 address,
+                          struct text *name, u64 *start);
+
 // gcc may split a function, inline its start and call the rest as NAME.part.N. The inlined frame is
 // then left out, so that the function appears once. It is known by these marks being equal and not
 // zero: that of the symbol whose name was just appended, and that of its caller's frames.

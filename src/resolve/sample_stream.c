@@ -56,11 +56,7 @@ struct sample_stream {
 
 static bool has_data_address(const struct event *event)
 {
-    u64 config = event->attr.config;
-    bool is_fault = event->attr.type == EVENT_SOFTWARE &&
-                    (config == SOFTWARE_PAGE_FAULTS || config == SOFTWARE_MINOR_FAULTS ||
-                     config == SOFTWARE_MAJOR_FAULTS);
-    return event_samples(event, SAMPLE_ADDR) && (is_fault || event_traces_branches(event));
+    return event_samples(event, SAMPLE_ADDR) && event_places_address(event);
 }
 
 static struct frame place_data(struct walker *walker, u64 address)

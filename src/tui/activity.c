@@ -1,20 +1,13 @@
 #include "tui/activity.h"
 
+#include "base/clock.h"
 #include "tui/dialog.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 #define FIRST_DRAW_MS 150
 #define REDRAW_MS 60
-
-static u64 now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (u64)now.tv_sec * 1000 + (u64)now.tv_nsec / 1000000;
-}
 
 static void draw(struct activity *activity, const char *label, u64 done, u64 total)
 {

@@ -71,7 +71,8 @@ void draw_scrollbar(struct screen *screen, int top, int height, u64 first, u64 s
     }
 }
 
-struct pen draw_box(struct screen *screen, const char *title, int width, int height)
+// A frame in the middle of the screen. Returns a pen on the first line inside.
+static struct pen draw_box(struct screen *screen, const char *title, int width, int height)
 {
     width = CLAMP(screen->width - 4, 1, MAX(width, (int)strlen(title) + 2));
     int left = (screen->width - width - 4) / 2, right = left + width + 4;
@@ -234,7 +235,8 @@ void dialog_help(struct backdrop backdrop, const struct key_help *keys)
     }
 }
 
-size_t wrap_line(const struct screen *screen, const char *text, int width)
+// How many bytes of the text go on a line of `width` cells, which ends at a space if it can.
+static size_t wrap_line(const struct screen *screen, const char *text, int width)
 {
     size_t length = strcspn(text, "\n"), size = text_fitting(screen, text, length, MAX(width, 2));
     if (size == length)

@@ -27,8 +27,6 @@ void draw_detail_line(struct screen *screen, const char *name, const char *sourc
                       const char *figure);
 // Lines `top` to `top + height` show `shown` of `count` items, from `first` on.
 void draw_scrollbar(struct screen *screen, int top, int height, u64 first, u64 shown, u64 count);
-// A frame in the middle of the screen. Returns a pen on the first line inside.
-struct pen draw_box(struct screen *screen, const char *title, int width, int height);
 // `total` is 0 if it is unknown.
 void draw_progress(struct screen *screen, const char *activity, u64 done, u64 total);
 
@@ -61,6 +59,3 @@ struct entry_field {
 // be null. False if the user backs out, which empties the field.
 bool dialog_ask(struct backdrop backdrop, const char *question, struct entry_field *field,
                 void (*changed)(void *pane));
-
-// How many bytes of the text go on a line of `width` cells, which ends at a space if it can.
-size_t wrap_line(const struct screen *screen, const char *text, int width);

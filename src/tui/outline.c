@@ -232,7 +232,6 @@ static bool list_row(struct outline *outline, u64 index, unsigned level, bool ho
     line.is_open =
         line.can_open && (fold ? fold->is_open : !is_last && (outline->opens_all || holds_match));
     shelf_add(&outline->lines, &line, sizeof line);
-    outline->rows_listed++;
     if (line.is_open && fold && fold->has_tree)
         list_branches(outline, fold);
     return line.is_open;
@@ -246,7 +245,7 @@ void outline_list(struct outline *outline)
         return;
     u64 path[MOST_COLUMNS];
     unsigned listed = 0, closed_at = NO_LEVEL, matched_at = NO_LEVEL;
-    outline->rows_listed = outline->matched_period = 0;
+    outline->matched_period = 0;
     struct row row;
     for (u64 i = first_row(outline); i < end_row(outline) && outline_row(outline, i, &row); i++) {
         path[row.level] = i;

@@ -27,7 +27,6 @@ struct outline {
     struct shelf lines;
     struct entry_field search; // only rows that have it are listed
     enum direction direction;
-    u64 rows_listed;
     u64 matched_period; // in the listed rows themselves, while there is a search
 
     // The rest is outline.c's.

@@ -23,7 +23,8 @@ struct grid {
     bool is_cut; // the last column is mostly off the screen
 };
 
-int table_view_top(const struct table_view *view)
+// The screen line of the first row.
+static int table_view_top(const struct table_view *view)
 {
     return view->hides_headings ? 1 : 2;
 }

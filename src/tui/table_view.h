@@ -11,8 +11,7 @@ struct table_view {
     int widths[MOST_COLUMNS]; // of the widest cell so far, so that columns hold still
 };
 
-// The screen line of the first row, and how many rows fit.
-int table_view_top(const struct table_view *view);
+// How many rows fit.
 int table_view_height(const struct table_view *view);
 
 // `argument` is the view.

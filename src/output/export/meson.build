@@ -4,6 +4,7 @@ sources += files(
   'export.c',
   'folded.c',
   'folded_lines.c',
+  'gzip.c',
   'parquet.c',
   'parquet_file.c',
   'pprof.c',

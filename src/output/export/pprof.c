@@ -6,6 +6,7 @@
 #include "output/export/catalog.h"
 #include "output/export/code_site.h"
 #include "output/export/export.h"
+#include "output/export/gzip.h"
 #include "output/export/protobuf.h"
 #include "output/export/varint.h"
 
