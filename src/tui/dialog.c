@@ -17,60 +17,6 @@ int show_and_read_key(struct backdrop backdrop)
     return screen_read(backdrop.screen);
 }
 
-struct pen draw_title(struct screen *screen, const char *badge)
-{
-    struct pen pen = pen_at(screen, 0);
-    pen_pad(&pen, STYLE_BAR, screen->width);
-    pen.x = 0;
-    pen_format(&pen, STYLE_BADGE, " %s ", badge);
-    pen_write(&pen, STYLE_BAR, " ");
-    return pen;
-}
-
-void draw_key_hints(struct screen *screen, const struct key_help *hints, const char *note)
-{
-    struct pen pen = pen_at(screen, screen->height - 1);
-    pen_pad(&pen, STYLE_BAR, screen->width);
-    pen.x = 0;
-    if (note) {
-        pen.right--;
-        pen_write_last(&pen, STYLE_BAR, note);
-    }
-    for (; hints->key; hints++) {
-        if (text_width(screen, hints->key, strlen(hints->key)) + (int)strlen(hints->purpose) + 3 >
-            pen_room(&pen))
-            return;
-        pen_format(&pen, STYLE_BAR_STRONG, " %s", hints->key);
-        pen_format(&pen, STYLE_BAR, " %s ", hints->purpose);
-    }
-}
-
-void draw_detail_line(struct screen *screen, const char *name, const char *source,
-                      const char *figure)
-{
-    struct pen pen = pen_at(screen, screen->height - 2);
-    pen.x++;
-    pen.right--;
-    pen_write_last(&pen, STYLE_FAINT, figure);
-    pen.right -= 2;
-    pen_write_name(&pen, look_of(screen, STYLE_ACCENT), name, pen_room(&pen));
-    pen.x += *name ? 2 : 0;
-    if (pen_room(&pen) > 8)
-        pen_write_name(&pen, look_of(screen, STYLE_FAINT), source, pen_room(&pen));
-}
-
-void draw_scrollbar(struct screen *screen, int top, int height, u64 first, u64 shown, u64 count)
-{
-    if (shown >= count || height < 1)
-        return;
-    int size = MAX((int)(shown * (u64)height / count), 1);
-    int start = (int)(MIN(first, count - shown) * (u64)(height - size) / (count - shown));
-    for (int y = top + start; y < top + start + size; y++) {
-        struct pen pen = pen_at(screen, y);
-        pen_write_last(&pen, STYLE_FAINT, glyph(screen, "▐", "|"));
-    }
-}
-
 // A frame in the middle of the screen. Returns a pen on the first line inside.
 static struct pen draw_box(struct screen *screen, const char *title, int width, int height)
 {
@@ -110,35 +56,6 @@ void draw_progress(struct screen *screen, const char *activity, u64 done, u64 to
     } else if (done) {
         pen_format(&pen, STYLE_PLAIN, "%.1f MiB", (double)done / MIB);
     }
-}
-
-void scroll_settle(struct scroll *scroll, u64 count, int height)
-{
-    u64 page = (u64)MAX(height, 1);
-    scroll->cursor = MIN(scroll->cursor, count - MIN(count, 1U));
-    scroll->top =
-        CLAMP(scroll->top, scroll->cursor - MIN(scroll->cursor, page - 1), scroll->cursor);
-    scroll->top = MIN(scroll->top, count - MIN(count, page));
-}
-
-bool scroll_by_key(struct scroll *scroll, int key, u64 count, int height)
-{
-    u64 page = (u64)MAX(height, 1);
-    if (key == INPUT_UP || key == INPUT_DOWN) {
-        scroll->cursor += key == INPUT_DOWN ? 1 : -(u64)(scroll->cursor > 0);
-    } else if (key == INPUT_PAGE_DOWN || key == ' ') {
-        scroll->cursor += page;
-        scroll->top += page;
-    } else if (key == INPUT_PAGE_UP) {
-        scroll->cursor -= MIN(scroll->cursor, page);
-        scroll->top -= MIN(scroll->top, page);
-    } else if (key == INPUT_HOME || key == INPUT_END) {
-        scroll->cursor = key == INPUT_HOME ? 0 : count;
-    } else {
-        return false;
-    }
-    scroll_settle(scroll, count, height);
-    return true;
 }
 
 // Returns how many of `count` lines a box has room for.
