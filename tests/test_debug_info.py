@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from toolchain import need
+
 PERFLITE = Path(os.environ.get("PERFLITE", Path(__file__).parent.parent / "build/perflite"))
 PROBE = PERFLITE.resolve().parent / "debug_info_probe"
 MUTATIONS = int(os.environ.get("PERFLITE_MUTATIONS", 40))
@@ -137,11 +139,6 @@ VARIANTS = {
 TOOLS = {"gcc": "gcc", "g++": "g++", "clang": "clang", "clang++": "clang++", "rustc": "rustc",
          "go": "go", "dwz": "dwz", "dwp": "dwp", "llvm-dwp": "llvm-dwp", "-fuse-ld=lld": "ld.lld",
          "-fuse-ld=gold": "ld.gold"}
-
-
-def need(tool):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
 
 
 def output_of(*command, **options):
