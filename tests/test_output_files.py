@@ -77,6 +77,15 @@ def test_the_input_is_refused_under_any_name(perflite, recording, tmp_path, comm
     assert (tmp_path / "in.data").read_bytes() == before
 
 
+@pytest.mark.parametrize("command", ["inject", "archive -o -", "script"])
+def test_standard_output_may_not_be_the_input(perflite, recording, tmp_path, command):
+    before = (tmp_path / "in.data").read_bytes()
+    with open(tmp_path / "in.data", "ab") as appended:
+        result = perflite.run(*command.split(), "-i", "in.data", stdout=appended)
+    assert result.fails("standard output is the input")
+    assert (tmp_path / "in.data").read_bytes() == before
+
+
 @pytest.mark.parametrize("name", ["data", "data.1"])
 def test_a_directorys_files_are_inputs(perflite, recording, tmp_path, name):
     recording.write(tmp_path / "folder", files=2)

@@ -92,6 +92,15 @@ static bool create(struct output_file *file, mode_t mode)
     return file->output.descriptor >= 0 || name_temporary(file, mode, create_named);
 }
 
+bool output_spares_inputs(const struct output *output, const char *const *inputs)
+{
+    struct stat existing;
+    return fstat(output->descriptor, &existing) != 0 || !S_ISREG(existing.st_mode) ||
+           !is_an_input(&existing, inputs) ||
+           context_fail(output->buffer.context, FAILURE_USAGE,
+                        "%s is the input too; write to another file", output->name);
+}
+
 bool output_file_open(struct output_file *file, struct context *context, const char *path,
                       const struct output_file_options *options)
 {

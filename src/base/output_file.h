@@ -26,6 +26,9 @@ struct output_file {
 MUST_CHECK bool output_file_open(struct output_file *file, struct context *context,
                                  const char *path, const struct output_file_options *options);
 
+// Makes the same check of the inputs for an output that is already open, as by a shell's `>>`.
+MUST_CHECK bool output_spares_inputs(const struct output *output, const char *const *inputs);
+
 // Flushes the output and gives the file its name. It does neither if the context has failed.
 MUST_CHECK bool output_file_commit(struct output_file *file);
 

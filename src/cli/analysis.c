@@ -128,12 +128,37 @@ void analysis_prepare(struct analysis *analysis, struct session *session,
     analysis->options.search.debuginfod = session->debuginfod;
 }
 
+// The paths end with null. The caller frees the array, which is null if the context failed.
+static const char **list_inputs(const struct recording *recording)
+{
+    const char **inputs = (const char **)mem_alloc_array(
+        recording->context, MEMORY_GENERAL, recording->parts.count + 2, sizeof *inputs);
+    if (!inputs)
+        return NULL;
+    size_t count = 0;
+    inputs[count++] = recording->main_file ? recording->main_file : "-";
+    vec_for_each (part, &recording->parts)
+        inputs[count++] = (*part)->path;
+    inputs[count] = NULL;
+    return inputs;
+}
+
+static bool spares_recording(const struct output *output, const struct recording *recording)
+{
+    const char **inputs = list_inputs(recording);
+    bool is_spared = inputs && output_spares_inputs(output, inputs);
+    mem_free(recording->context, (void *)inputs);
+    return is_spared;
+}
+
 bool analysis_open(struct analysis *analysis, struct session *session,
                    const struct analysis_settings *settings)
 {
     analysis_prepare(analysis, session, settings);
     const char *path = settings->input ? settings->input : analysis_default_input();
     analysis->recording = recording_open(session->context, path);
+    if (analysis->recording && !spares_recording(&session->output, analysis->recording))
+        return false;
     if (analysis->recording && (settings->shows_header || settings->shows_only_header))
         header_append(analysis->recording, settings->shows_topology, &session->output.buffer);
     else if (settings->shows_topology)
@@ -144,18 +169,11 @@ bool analysis_open(struct analysis *analysis, struct session *session,
 bool analysis_open_output(const struct analysis *analysis, struct output_file *file,
                           const char *path, mode_t mode)
 {
-    const struct recording *recording = analysis->recording;
-    struct context *context = recording->context;
-    VEC(const char *) inputs = {0};
-    if (vec_reserve(context, &inputs, recording->parts.count + 2)) {
-        inputs.items[inputs.count++] = recording->main_file ? recording->main_file : "-";
-        vec_for_each (part, &recording->parts)
-            inputs.items[inputs.count++] = (*part)->path;
-        inputs.items[inputs.count] = NULL;
-    }
-    struct output_file_options options = {.mode = mode, .inputs = inputs.items};
+    struct context *context = analysis->recording->context;
+    const char **inputs = list_inputs(analysis->recording);
+    struct output_file_options options = {.mode = mode, .inputs = inputs};
     bool is_open = output_file_open(file, context, path, &options);
-    vec_free(context, &inputs);
+    mem_free(context, (void *)inputs);
     return is_open;
 }
 
