@@ -161,6 +161,7 @@ static ALWAYS_INLINE enum step step_lane(struct scanner *scanner, struct lane *l
     }
     scanned->lane = lane;
     scanned->offset = lane->offset;
+    scanned->payload = (struct region){0};
     scanned->vendor_feature = 0;
     lane->offset += record->size;
     return STEP_RECORD;

@@ -14,7 +14,7 @@ struct scanned {
     struct record record; // valid until the next call
     struct lane *lane;
     u64 offset;            // within the lane
-    struct region payload; // what follows a TRACING_DATA or AUXTRACE record
+    struct region payload; // what follows a TRACING_DATA or AUXTRACE record; otherwise empty
     // ChromiumOS once sent features under record types that perf has since put to other uses.
     // This is the feature, for such a record.
     u8 vendor_feature;

@@ -9,6 +9,7 @@ unit_tests = [
   'file',
   'lazy_inflate',
   'maps',
+  'scanner',
   'spill',
   'suggest',
   'symbols',

@@ -14,7 +14,7 @@ static void copy_records(struct recording *recording, const struct analysis_opti
 {
     struct scanner *scanner = writer_copy_build_ids(writer) ? scanner_create(recording) : NULL;
     u64 kept = 0, done, total;
-    for (struct scanned scanned = {0}; scanner && scanner_next(scanner, &scanned);) {
+    for (struct scanned scanned; scanner && scanner_next(scanner, &scanned);) {
         const struct record *record = &scanned.record;
         if (!scanned.vendor_feature && !writer_copy(writer, record, scanned.payload))
             break;
@@ -22,7 +22,6 @@ static void copy_records(struct recording *recording, const struct analysis_opti
             !writer_flush(writer))
             break;
         kept += record->size + scanned.payload.size;
-        scanned.payload.size = 0;
         if (kept < BYTES_BETWEEN_DISCARDS)
             continue;
         kept = 0;
