@@ -48,6 +48,12 @@ def test_keys(perflite, branches, options, expected):
     assert perflite.rows(branches, *options.split()) == expected
 
 
+def test_one_command_heads_the_report_in_place_of_its_column(perflite, branches):
+    options = "--comms", "app", "-s", "comm,mispredict"
+    assert "# comm: app\n" in perflite.report(branches, *options)
+    assert perflite.rows(branches, *options) == ["80.00% N", "20.00% Y"]
+
+
 def test_a_history_folds_loops_and_notes_each_branch(perflite, tmp_path):
     sample = (LEAF, LEAVE, LOOP, LOOP, CALL)
     assert perflite.rows(branching(tmp_path, sample, sample), "--branch-history", "-s", "dso") == [

@@ -7,9 +7,13 @@
 #define LEVEL_INDENT 3
 #define ACCESS_WIDTH 7
 
-// The one name that the filters allow in the column, or null.
-static const char *only_value(const struct filter *filter, const struct column *column)
+// The one name that the filters allow in the column, or null. The filters on code test
+// where a sample fell, which does not fix where its branches are.
+static const char *only_value(const struct rows *rows, const struct column *column)
 {
+    const struct filter *filter = &rows->profile->filter;
+    if (rows->layout->view == VIEW_BRANCHES && !same_text(column->name, "comm"))
+        return NULL;
     const struct string_table *names = same_text(column->name, "comm")     ? &filter->comms
                                        : same_text(column->name, "dso")    ? &filter->dsos
                                        : same_text(column->name, "symbol") ? &filter->symbols
@@ -22,9 +26,7 @@ void table_append_hidden_columns(struct table_writer *writer)
     const struct column_list *shown = &writer->rows->layout->shown;
     bool has_other_key = false;
     for (size_t i = 0; i < shown->count; i++) {
-        const char *value = writer->rows->layout->view == VIEW_BRANCHES
-                                ? NULL
-                                : only_value(&writer->rows->profile->filter, shown->columns[i]);
+        const char *value = only_value(writer->rows, shown->columns[i]);
         writer->is_filtered[i] = value;
         has_other_key |= !value && column_is_key(shown->columns[i]);
         if (value) {
