@@ -86,6 +86,12 @@ def test_an_unknown_field_is_refused(perflite):
     assert result.status == 2 and result.fails("unknown key 'other.count'")
 
 
+@pytest.mark.parametrize("key", ["trace_fields", "sched.*"])
+def test_all_fields_of_no_tracepoint_are_refused(perflite, tmp_path, key):
+    result = perflite.attempt("report", profile(tmp_path, False), "-s", key)
+    assert result.status == 2 and result.fails(f"'{key}' finds no tracepoint with fields")
+
+
 def test_tasks_are_listed_below_their_parents(perflite, tmp_path):
     recording = profile(tmp_path, False)
     recording.fork(150, 140)

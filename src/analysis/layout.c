@@ -69,8 +69,16 @@ static bool add_fields(struct planner *planner, struct column_list *list, const 
                        size_t length)
 {
     struct field_choice choice;
-    if (!field_choice_parse(name, length, &choice) || !has_field(planner, &choice))
+    if (!field_choice_parse(name, length, &choice))
         return false;
+    if (!has_field(planner, &choice)) {
+        if (!*choice.name)
+            context_fail(planner->context, FAILURE_USAGE,
+                         "the key '%.*s' finds no tracepoint with fields in %s; see "
+                         "`perflite evlist --trace-fields`",
+                         (int)length, name, planner->options->recording->name);
+        return false;
+    }
     choice.is_raw |= planner->options->shows_raw_traces;
     do {
         const struct column *column = field_column(planner, &choice);
