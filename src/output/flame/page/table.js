@@ -4,7 +4,7 @@ import {byId, element, swatch} from './dom.js';
 import {percent, shorten, signed} from './format.js';
 import {kindColour} from './palette.js';
 
-const MOST_ROWS = 100, NAME_ROOM = 40;
+const MOST_ROWS = 100, NAME_ROOM = data.isComparison ? 26 : 38;
 
 export class Table {
   /** @param {(callee: number) => void} pick */
