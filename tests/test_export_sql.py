@@ -334,20 +334,23 @@ def test_a_database_with_a_journal_is_not_replaced(perflite, sqlite, tmp_path, a
 
 
 @pytest.mark.threaded
-def test_ids_do_not_depend_on_limits_or_threads(perflite, export, is_sanitized, tmp_path, crowd):
+@pytest.mark.parametrize("calls", [[], ["--calls"]], ids=["plain", "calls"])
+def test_ids_do_not_depend_on_limits_or_threads(perflite, export, is_sanitized, tmp_path, crowd,
+                                                calls):
     def contents():
         if not isinstance(database, Postgresql):
             return database.address.read_bytes()
         return [database.run(f"COPY (SELECT * FROM {table} ORDER BY id) TO STDOUT")
-                for table in ("samples", "symbols", "call_paths", "calls")]
+                for table in ("samples", "symbols", "call_paths", *["calls"] * len(calls))]
 
     path, periods = crowd
-    database = export(path, "--calls", "--jobs", 4)
+    database = export(path, *calls, "--jobs", 4)
     assert dict(database.rows("SELECT stack, period FROM top_stacks_view")) == {
         ";".join(reversed(stack)): period for stack, period in periods.items()}
-    expected, mebibytes = contents(), 16 if isinstance(database, Postgresql) else 8
+    expected = contents()
+    mebibytes = 16 if isinstance(database, Postgresql) else 10 if calls else 8
     subprocess.run(["/usr/bin/time", "-f", "%M", "-o", tmp_path / "peak", perflite.program,
-                    "export", "-i", path, "-o", database.address, "--calls", "--force",
+                    "export", "-i", path, "-o", database.address, *calls, "--force",
                     f"--max-memory={mebibytes}M"], env=perflite.environment, check=True)
     is_same = contents() == expected
     assert is_same
