@@ -86,11 +86,54 @@ static inline u8 *pack_number(u8 *at, u64 number)
     return at;
 }
 
+// A place's value packs with its high bits first, so that sorted rows ask for names in the order
+// that the symbol table has them, which takes far fewer reads. The first byte gives the length.
+enum {
+    VALUE_OF_TWO_BYTES = 0x80,
+    VALUE_OF_THREE_BYTES = 0xc0,
+    VALUE_OF_MORE_BYTES = 0xf0, // plus the number that follow
+};
+
+static inline u8 *pack_value(u8 *at, u64 value)
+{
+    if (value < VALUE_OF_TWO_BYTES) {
+        *at++ = (u8)value;
+    } else if (value >> 8 < VALUE_OF_THREE_BYTES - VALUE_OF_TWO_BYTES) {
+        *at++ = (u8)(VALUE_OF_TWO_BYTES + (value >> 8));
+        *at++ = (u8)value;
+    } else if (value >> 16 < VALUE_OF_MORE_BYTES - VALUE_OF_THREE_BYTES) {
+        *at++ = (u8)(VALUE_OF_THREE_BYTES + (value >> 16));
+        *at++ = (u8)(value >> 8);
+        *at++ = (u8)value;
+    } else {
+        int count = 8 - __builtin_clzll(value) / 8;
+        *at++ = (u8)(VALUE_OF_MORE_BYTES + count);
+        while (count--)
+            *at++ = (u8)(value >> 8 * count);
+    }
+    return at;
+}
+
+static inline u64 unpack_value(struct cursor *cursor)
+{
+    u64 first = cursor_u8(cursor);
+    if (first < VALUE_OF_TWO_BYTES)
+        return first;
+    u64 value = cursor_u8(cursor);
+    if (first < VALUE_OF_THREE_BYTES)
+        return (first - VALUE_OF_TWO_BYTES) << 8 | value;
+    if (first < VALUE_OF_MORE_BYTES)
+        return (first - VALUE_OF_THREE_BYTES) << 16 | value << 8 | cursor_u8(cursor);
+    while (--first > VALUE_OF_MORE_BYTES)
+        value = value << 8 | cursor_u8(cursor);
+    return value;
+}
+
 static inline u8 *pack_place(u8 *at, const struct place *place)
 {
     bool has_details = place->line || place->offset || place->start || place->branch_note;
     at = pack_number(at, (u64)place->origin << 3 | (u64)has_details << 2 | place->kind);
-    at = pack_number(at, place->value);
+    at = pack_value(at, place->value);
     if (!has_details)
         return at;
     at = pack_number(at, (u64)place->line << 1 | !!place->branch_note);
@@ -102,7 +145,7 @@ static inline struct place unpack_place(struct cursor *cursor)
 {
     u64 head = cursor_uleb(cursor);
     struct place place = {
-        .origin = (u32)(head >> 3), .kind = head & 3, .value = cursor_uleb(cursor)};
+        .origin = (u32)(head >> 3), .kind = head & 3, .value = unpack_value(cursor)};
     if (head & 4) {
         u64 line = cursor_uleb(cursor);
         place.line = (u32)(line >> 1);
