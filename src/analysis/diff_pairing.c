@@ -118,7 +118,7 @@ bool pairing_add_recording(struct pairing *pairing, const struct binary_set *bin
         if (!id_table_add(context, &pairing->by_path, (u32)hash_text(member->path), i))
             return false;
     }
-    vec_for_each (entry, &binaries->by_path.members) {
+    vec_for_each (entry, &binaries->by_identity.members) {
         const struct binary *binary = entry->object;
         u32 member = binary->is_kept ? pairing_find(pairing, binary) : NO_ID;
         if (member != NO_ID && !context_failed(context))

@@ -22,6 +22,13 @@ void pointer_set_remove(struct pointer_set *set, u32 hash, const void *object)
     }
 }
 
+void pointer_set_replace(struct pointer_set *set, u32 hash, const void *object, void *other)
+{
+    id_table_for_each_match (id, &set->table, hash)
+        if (set->members.items[id].object == object)
+            set->members.items[id].object = other;
+}
+
 void pointer_set_free(struct context *context, struct pointer_set *set)
 {
     vec_free(context, &set->members);

@@ -34,5 +34,7 @@ MUST_CHECK bool pointer_set_add(struct context *context, struct pointer_set *set
                                 void *object);
 // The object must be there.
 void pointer_set_remove(struct pointer_set *set, u32 hash, const void *object);
+// Puts `other` in the object's place, if that is there.
+void pointer_set_replace(struct pointer_set *set, u32 hash, const void *object, void *other);
 // Frees the set, not the objects.
 void pointer_set_free(struct context *context, struct pointer_set *set);

@@ -23,9 +23,10 @@ static void destroy(struct binary *binary)
 
 void binary_set_free(struct binary_set *set)
 {
-    vec_for_each (member, &set->by_path.members)
+    vec_for_each (member, &set->by_identity.members)
         destroy(member->object);
-    pointer_set_free(set->context, &set->by_path);
+    pointer_set_free(set->context, &set->by_identity);
+    pointer_set_free(set->context, &set->unidentified);
     string_table_free(set->context, &set->listed_paths);
     string_table_free(set->context, &set->noted_paths);
     vec_free(set->context, &set->listed_ids);
@@ -63,6 +64,52 @@ static void append_short_name(const struct binary_identity *identity, bool has_v
     }
 }
 
+// One path may stand for very many files, as that of a memfd or of a build's output does.
+static u32 hash_identity(const struct binary_identity *identity)
+{
+    u64 hash = hash_bytes(identity->build_id.bytes, BUILD_ID_MOST, hash_text(identity->path));
+    hash = hash_pair(hash, identity->inode ^ (u64)identity->generation << 32);
+    hash = hash_pair(hash, identity->device ^ (u64)identity->live_pid << 32);
+    return hash_pair(hash, identity->address ^ identity->jit.started_at);
+}
+
+// A binary of that path that has neither a build-id nor a successor.
+static struct binary *find_unidentified(struct binary_set *set, const char *path)
+{
+    u32 hash = (u32)hash_text(path);
+    struct binary *binary;
+    pointer_set_for_each_match(binary, &set->unidentified,
+                               hash) if (same_text(binary->identity.path, path)) break;
+    return binary;
+}
+
+static bool join_namesakes(struct binary *binary)
+{
+    struct binary_set *set = binary->set;
+    struct binary *first = find_unidentified(set, binary->identity.path);
+    if (first) {
+        list_append(&first->namesakes, &binary->namesakes);
+        return true;
+    }
+    if (!pointer_set_add(set->context, &set->unidentified, (u32)hash_text(binary->identity.path),
+                         binary))
+        return false;
+    list_init(&binary->namesakes);
+    return true;
+}
+
+static void leave_namesakes(struct binary *binary)
+{
+    struct pointer_set *firsts = &binary->set->unidentified;
+    struct list *next = binary->namesakes.next;
+    u32 hash = (u32)hash_text(binary->identity.path);
+    if (next == &binary->namesakes)
+        pointer_set_remove(firsts, hash, binary);
+    else if (next)
+        pointer_set_replace(firsts, hash, binary, CONTAINER_OF(next, struct binary, namesakes));
+    list_remove(&binary->namesakes);
+}
+
 // The binary and its strings are one allocation.
 static struct binary *create(struct binary_set *set, const struct binary_identity *identity)
 {
@@ -81,7 +128,7 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     struct binary *binary =
         mem_alloc_as(set->context, MEMORY_MACHINE, sizeof *binary + strings.length + 1);
     if (!binary || context_failed(set->context) ||
-        !pointer_set_add(set->context, &set->by_path, (u32)hash_text(identity->path), binary)) {
+        !pointer_set_add(set->context, &set->by_identity, hash_identity(identity), binary)) {
         mem_free(set->context, binary);
         return NULL;
     }
@@ -99,9 +146,11 @@ static struct binary *create(struct binary_set *set, const struct binary_identit
     binary->serial = (u32)++set->context->last_serial;
     binary->set = set;
     pthread_mutex_init(&binary->image_lock, NULL);
+    if (!identity->build_id.size && !join_namesakes(binary))
+        return NULL; // the set frees it
     if (set->notes_paths && string_table_add(set->context, &set->noted_paths, binary->shown_path,
                                              strlen(binary->shown_path)) == NO_ID)
-        return NULL; // the set frees it
+        return NULL;
     return binary;
 }
 
@@ -124,23 +173,12 @@ struct binary *binary_set_get(struct binary_set *set, struct binary_identity ide
     }
     identity.listed_vmlinux =
         identity.kind == BINARY_KERNEL && set->listed_vmlinux ? set->listed_vmlinux : "";
-    u32 hash = (u32)hash_text(identity.path);
+    u32 hash = hash_identity(&identity);
     struct binary *binary;
-    pointer_set_for_each_match(binary, &set->by_path,
+    pointer_set_for_each_match(binary, &set->by_identity,
                                hash) if (is_same(&binary->identity, &identity)) break;
     if (binary || (binary = create(set, &identity)))
         binary_retain(binary);
-    return binary;
-}
-
-// A binary of that path that has neither a build-id nor a successor.
-static struct binary *find_unidentified(struct binary_set *set, const char *path)
-{
-    u32 hash = (u32)hash_text(path);
-    struct binary *binary;
-    pointer_set_for_each_match(binary, &set->by_path,
-                               hash) if (!binary->identity.build_id.size && !binary->successor &&
-                                         same_text(binary->identity.path, path)) break;
     return binary;
 }
 
@@ -154,6 +192,7 @@ bool binary_set_list(struct binary_set *set, const char *path, struct build_id b
     set->listed_ids.items[listed] = build_id;
     set->listed_ids.count = set->listed_paths.strings.count;
     for (struct binary *binary; (binary = find_unidentified(set, path));) {
+        leave_namesakes(binary);
         binary->successor_since = since;
         struct binary *successor = binary_set_get(set, binary->identity);
         if (!successor)
@@ -186,7 +225,8 @@ void binary_release(struct binary *binary)
     struct binary *oldest = CONTAINER_OF(set->idle.next, struct binary, idle_link);
     struct binary *successor = oldest->successor;
     leave_idle(oldest);
-    pointer_set_remove(&set->by_path, (u32)hash_text(oldest->identity.path), oldest);
+    leave_namesakes(oldest);
+    pointer_set_remove(&set->by_identity, hash_identity(&oldest->identity), oldest);
     destroy(oldest);
     if (successor)
         binary_release(successor);

@@ -81,14 +81,16 @@ struct binary {
     struct binary_set *set;
     u32 references;
     struct list idle_link;
+    struct list namesakes; // a ring of the path's binaries that still wait for a build-id
 };
 
 // One thread at a time may use the set, and retain or release its binaries.
 struct binary_set {
     struct context *context;
     struct locator *locator;
-    struct pointer_set by_path;
-    struct list idle; // binaries that no map refers to, oldest first
+    struct pointer_set by_identity;
+    struct pointer_set unidentified; // by path: one binary of each ring of namesakes
+    struct list idle;                // binaries that no map refers to, oldest first
     size_t idle_count;
     struct string_table listed_paths; // those that the recording gives a build-id for
     VEC(struct build_id) listed_ids;
