@@ -1,4 +1,5 @@
 #include "base/context.h"
+#include "base/hash.h"
 #include "machine/machine.h"
 #include "perfdata/features.h"
 
@@ -22,7 +23,9 @@ void jits_free(struct jits *jits)
         mem_free(context, *runtime);
     }
     vec_free(context, &jits->runtimes);
+    id_table_free(context, &jits->runtimes_by_pid);
     vec_free(context, &jits->histories);
+    id_table_free(context, &jits->histories_by_pid);
     pthread_mutex_destroy(&jits->opening);
 }
 
@@ -128,7 +131,10 @@ static struct jit_runtime *add_runtime(struct jits *jits, struct binary_identity
     runtime->code = kept_binary(jits, dump, JIT_DUMP);
     runtime->gaps = kept_binary(jits, map, JIT_MAP_BESIDE_DUMP);
     runtime->nameless = kept_binary(jits, dump, JIT_NAMELESS);
-    return context_failed(context) ? NULL : runtime;
+    bool is_added = !context_failed(context) &&
+                    id_table_add(context, &jits->runtimes_by_pid, hash_pair((u32)dump.jit.pid, 0),
+                                 (u32)jits->runtimes.count - 1);
+    return is_added ? runtime : NULL;
 }
 
 static bool is_of_file(const struct jit_runtime *runtime, const struct binary_identity *file)
@@ -141,12 +147,14 @@ static bool is_of_file(const struct jit_runtime *runtime, const struct binary_id
 // The latest runtime that has that path and pid.
 static struct jit_runtime *find_runtime(const struct jits *jits, const char *path, s32 pid)
 {
-    for (size_t i = jits->runtimes.count; i-- > 0;) {
-        const struct binary_identity *known = &jits->runtimes.items[i]->code->identity;
-        if (known->jit.pid == pid && same_text(known->path, path))
-            return jits->runtimes.items[i];
+    u32 hash = hash_pair((u32)pid, 0), latest = NO_ID;
+    id_table_for_each_match (id, &jits->runtimes_by_pid, hash) {
+        const struct binary_identity *known = &jits->runtimes.items[id]->code->identity;
+        if ((latest == NO_ID || id > latest) && known->jit.pid == pid &&
+            same_text(known->path, path))
+            latest = id;
     }
-    return NULL;
+    return latest == NO_ID ? NULL : jits->runtimes.items[latest];
 }
 
 bool jits_notice_file(struct jits *jits, struct process *process, const struct mmap_record *mmap,

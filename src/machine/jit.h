@@ -38,10 +38,12 @@ struct jits {
     u64 last_time;            // of the last sample; UINT64_MAX if the recording does not say
     struct jit_clock counter; // from the TIME_CONV record
     VEC(struct jit_runtime *) runtimes;
+    struct id_table runtimes_by_pid;
     pthread_mutex_t opening; // one dump is indexed at a time, which bounds the memory for it
 
     bool has_looked_ahead;
     VEC(struct jit_history) histories; // after looking ahead, only the contested ones
+    struct id_table histories_by_pid;
 };
 
 void jits_init(struct jits *jits, struct machine *machine, struct recording *recording);

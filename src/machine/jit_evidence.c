@@ -1,6 +1,7 @@
 // Evidence about a JIT's process from beyond the records applied so far: from /proc, and from the
 // rest of the recording.
 #include "base/context.h"
+#include "base/hash.h"
 #include "base/tally.h"
 #include "machine/machine.h"
 #include "perfdata/feed.h"
@@ -143,6 +144,14 @@ static bool add_code(struct jit_history *history, u64 started_at, u64 start, u64
     return history->is_contested = true;
 }
 
+static bool add_history(struct jits *jits, struct jit_history history)
+{
+    struct context *context = jits->recording->context;
+    return vec_push(context, &jits->histories, history) &&
+           id_table_add(context, &jits->histories_by_pid, hash_pair((u32)history.pid, 0),
+                        (u32)jits->histories.count - 1);
+}
+
 static void find_contests(struct jits *jits, struct tally *sightings)
 {
     struct jit_history history = empty_history(0);
@@ -155,7 +164,7 @@ static void find_contests(struct jits *jits, struct tally *sightings)
         if (!sighting.end)
             started_at = be64toh(sighting.time);
         else if (add_code(&history, started_at, be64toh(sighting.start), be64toh(sighting.end)) &&
-                 !vec_push(jits->recording->context, &jits->histories, history))
+                 !add_history(jits, history))
             return;
     }
 }
@@ -179,9 +188,10 @@ static void look_ahead(struct jits *jits)
 
 static struct jit_history *find_history(const struct jits *jits, s32 pid)
 {
-    vec_for_each (history, &jits->histories)
-        if (history->pid == pid)
-            return history;
+    u32 hash = hash_pair((u32)pid, 0);
+    id_table_for_each_match (id, &jits->histories_by_pid, hash)
+        if (jits->histories.items[id].pid == pid)
+            return &jits->histories.items[id];
     return NULL;
 }
 
@@ -199,7 +209,7 @@ void jit_note_streamed_code(struct jits *jits, const struct mmap_record *mmap, u
     if (can_look_ahead(jits) || is_stack(mmap))
         return;
     struct jit_history *history = find_history(jits, mmap->pid);
-    if (!history && vec_push(context, &jits->histories, empty_history(mmap->pid)))
+    if (!history && add_history(jits, empty_history(mmap->pid)))
         history = vec_last(&jits->histories);
     if (history &&
         add_code(history, started_at, mmap->start, add_saturating(mmap->start, mmap->length)))
