@@ -111,3 +111,25 @@ bool maps_insert(struct map_pool *pool, struct maps **maps, struct map map)
     *maps = join(pool, join(pool, low, added), join(pool, remainder, high));
     return !context_failed(pool->context);
 }
+
+const struct map *maps_previous(const struct maps *maps, const struct map *map)
+{
+    const struct map *found = NULL;
+    while (maps) {
+        bool is_before = maps->map.start < map->start;
+        found = is_before ? &maps->map : found;
+        maps = is_before ? maps->above : maps->below;
+    }
+    return found;
+}
+
+const struct map *maps_next(const struct maps *maps, const struct map *map)
+{
+    const struct map *found = NULL;
+    while (maps) {
+        bool is_after = maps->map.start > map->start;
+        found = is_after ? &maps->map : found;
+        maps = is_after ? maps->below : maps->above;
+    }
+    return found;
+}

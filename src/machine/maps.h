@@ -47,6 +47,10 @@ void maps_release(struct map_pool *pool, struct maps *maps);
 // either side survives. A map with no binary leaves a hole.
 MUST_CHECK bool maps_insert(struct map_pool *pool, struct maps **maps, struct map map);
 
+// The neighbours of one of the version's maps; null at the ends.
+const struct map *maps_previous(const struct maps *maps, const struct map *map);
+const struct map *maps_next(const struct maps *maps, const struct map *map);
+
 static inline const struct map *maps_find(const struct maps *maps, u64 address)
 {
     while (maps && (address < maps->map.start || address >= maps->map.end))

@@ -16,6 +16,8 @@
 
 #define VERDICT_COUNT 1024
 #define RECORDS_BETWEEN_REPORTS 4096
+// The maps of a loaded binary lie together. This many of others in a row show that they have ended.
+#define MOST_STRANGERS 16
 #define MAPPING_PRIVATE 2
 #define BLANK_NAME "[unmapped]"
 
@@ -171,10 +173,16 @@ static void tell_map(struct rewrite *rewrite, const struct hit *hit, const struc
 static void tell_siblings(struct rewrite *rewrite, const struct hit *hit, const struct maps *maps,
                           u64 time, struct maps **told)
 {
-    for (; maps; maps = maps->above) {
-        tell_siblings(rewrite, hit, maps->below, time, told);
-        if (maps->map.binary == hit->map->binary && !is_told(*told, &maps->map))
-            tell_map(rewrite, hit, &maps->map, time, told);
+    const struct map *lowest = hit->map, *map = lowest;
+    for (int strangers = 0; strangers < MOST_STRANGERS && (map = maps_previous(maps, map));) {
+        strangers = map->binary == hit->map->binary ? 0 : strangers + 1;
+        lowest = strangers ? lowest : map;
+    }
+    map = lowest;
+    for (int strangers = 0; strangers < MOST_STRANGERS && map; map = maps_next(maps, map)) {
+        strangers = map->binary == hit->map->binary ? 0 : strangers + 1;
+        if (!strangers && !is_told(*told, map))
+            tell_map(rewrite, hit, map, time, told);
     }
 }
 
