@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .measure import OUTPUT_FILE, CommandFailed, Cost, cost_of, output_digest
 from .page import page_figures
+from .shapes import SHAPE_JOBS, measure_shapes
 from .workloads import recording_of
 
 HOTTEST = "HOTTEST"  # stands for the function of libhuge.so that has the most samples
@@ -168,12 +169,18 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--only", default="*", help="jobs, with commas between; * is a wildcard")
     parser.add_argument("--limits", action="store_true",
                         help="measure perflite under each memory limit, instead of against perf")
+    parser.add_argument("--shapes", action="store_true",
+                        help="measure how perflite's costs grow on generated recordings of awkward "
+                        f"shapes; the jobs are then {', '.join(SHAPE_JOBS)}")
     options = parser.parse_args()
+    if options.shapes and (options.limits or options.scale != 1 or len(options.perf) > 1):
+        parser.error("--shapes does not go with --limits, --scale or --perf")
     if options.scale <= 0 or options.runs < 1:
         parser.error("--scale and --runs must be positive")
+    known = SHAPE_JOBS if options.shapes else [*JOBS, MICRO]
     options.jobs = []
     for pattern in options.only.split(","):
-        matches = [job for job in [*JOBS, MICRO] if fnmatch(job, pattern)]
+        matches = [job for job in known if fnmatch(job, pattern)]
         if not matches:
             parser.error(f"no job matches {pattern}")
         options.jobs += matches
@@ -185,6 +192,9 @@ def main() -> int:
     build = options.build.resolve()
     bench = Bench(build, options.perflite or str(build / "perflite"), options.perf, options.scale,
                   options.runs)
+    if options.shapes:
+        folder = build / "recordings/shapes"
+        return 0 if measure_shapes(options.jobs, bench.perflite, folder, bench.runs) else 1
     jobs = [job for job in JOBS if job in options.jobs]
     for job in jobs:
         bench.recording(JOBS[job][0])

@@ -1,7 +1,8 @@
-"""The wall time, peak RSS and output of one command."""
+"""The time, peak RSS and output of one command."""
 
 import hashlib
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -20,9 +21,15 @@ class CommandFailed(Exception):
 class Cost:
     seconds: float
     mebibytes: float
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:8.3f} s {self.mebibytes:7.1f} MiB"
+
+
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run(command: list[str], output: int) -> tuple[Cost, bytes]:
@@ -33,27 +40,28 @@ def run(command: list[str], output: int) -> tuple[Cost, bytes]:
         peak = Path(home) / "peak"
         result = Path(home) / "result"
         command = [str(result) if word == OUTPUT_FILE else word for word in command]
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
         with subprocess.Popen(["/usr/bin/time", "-f", "%M", "-o", peak, *command],
                               stdin=subprocess.DEVNULL, stdout=output, stderr=errors,
                               env={"HOME": home, "PATH": os.environ["PATH"]}) as process:
             while process.stdout and (piece := process.stdout.read(1 << 20)):
                 digest.update(piece)
-        seconds = time.perf_counter() - start
+        seconds, cpu_seconds = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
         if process.returncode != 0:
             errors.seek(0)
             lines = errors.read().strip().splitlines()
             raise CommandFailed(lines[-1] if lines else f"exit status {process.returncode}")
         if output == subprocess.PIPE and result.exists():
             digest.update(result.read_bytes())
-        return Cost(seconds, int(peak.read_text()) / 1024), digest.digest()
+        return Cost(seconds, int(peak.read_text()) / 1024, cpu_seconds), digest.digest()
 
 
 def cost_of(command: list[str], runs: int) -> Cost:
     """The median time and the highest peak, with the output discarded."""
     costs = [run(command, subprocess.DEVNULL)[0] for _ in range(runs)]
     return Cost(statistics.median(cost.seconds for cost in costs),
-                max(cost.mebibytes for cost in costs))
+                max(cost.mebibytes for cost in costs),
+                statistics.median(cost.cpu_seconds for cost in costs))
 
 
 def output_digest(command: list[str]) -> bytes:
