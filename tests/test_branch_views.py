@@ -56,14 +56,21 @@ def test_one_command_heads_the_report_in_place_of_its_column(perflite, branches)
 
 def test_a_history_folds_loops_and_notes_each_branch(perflite, tmp_path):
     sample = (LEAF, LEAVE, LOOP, LOOP, CALL)
-    assert perflite.rows(branching(tmp_path, sample, sample), "--branch-history", "-s", "dso") == [
+    path = branching(tmp_path, sample, sample)
+    assert perflite.rows(path, "--branch-history", "--no-children", "-s", "dso") == [
         "100.00% app", "|", "---leaf +16 (predicted:0.0%)", "work +32 (cycles:5)",
         "work +20", "work +24 (cycles:2)", "work +16", "main +16 (cycles:9 iter:1 avg_cycles:2)"]
 
 
+def test_a_history_starts_with_the_oldest_branch_by_default(perflite, tmp_path):
+    rows = perflite.rows(branching(tmp_path, (LEAF, LEAVE, CALL)), "--branch-history", "-s", "dso")
+    assert [row.split(" (")[0] for row in rows[2:]] == [
+        "---work +16", "main +16", "leaf +16", "work +32"]
+
+
 def test_notes_are_means_over_the_samples(perflite, tmp_path):
     path = branching(tmp_path, (LEAF, LEAVE), (LEAF, Branch(WORK + 16, LEAF, cycles=15)))
-    assert perflite.rows(path, "--branch-history") == [
+    assert perflite.rows(path, "--branch-history", "--no-children") == [
         "100.00% leaf+16 [.] leaf app 25.0% 0 5", "|", "---leaf +16 (predicted:50.0%)",
         "work +32 (cycles:10)"]
 

@@ -64,9 +64,10 @@ bool report_plan(struct recording *recording, const struct report_options *optio
     enum history history = fields & SAMPLE_BRANCH_STACK && columns.view != VIEW_BRANCHES
                                ? options->history
                                : HISTORY_NONE;
-    bool starts_with_callers = options->order == ORDER_USUAL
-                                   ? columns.sums_children && has_chains
-                                   : options->order == ORDER_CALLERS_FIRST;
+    bool starts_with_callers =
+        options->order == ORDER_USUAL
+            ? columns.sums_children && (has_chains || history != HISTORY_NONE)
+            : options->order == ORDER_CALLERS_FIRST;
     columns.sums_children &= has_chains && columns.view == VIEW_SAMPLES;
     columns.shows_parent = options->parent_pattern || options->requires_parent;
     columns.recording = recording;
