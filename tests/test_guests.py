@@ -124,6 +124,14 @@ def test_hosts_names_are_never_used(perflite, hosting):
 
 
 @pytest.mark.unlike_perf
+def test_an_empty_report_of_guests_points_to_the_host(perflite):
+    recording = Recording()
+    recording.sample(WORK)
+    result = perflite.succeed("report", recording, "--machines", "guest")
+    assert result.warns("only the guests are shown") and "--dsos" not in result.err
+
+
+@pytest.mark.unlike_perf
 def test_host_alone(perflite, hosting):
     result = perflite.succeed("script", hosting(0), "--kallsyms", "host")
     assert result.warns("3 samples", "--machines")

@@ -141,16 +141,23 @@ static bool has_shown_samples(const struct profile *profile)
     return false;
 }
 
+static const char *hint_for_no_samples(const struct profile *profile)
+{
+    if (profile->filter.dsos.strings.count || profile->filter.symbols.strings.count)
+        return "; --dsos and --symbols test only where a sample fell, not its callers";
+    return profile->machine->guests.options.shown == MACHINES_GUESTS
+               ? "; only the guests are shown, and `kvm --host` adds the host"
+               : "";
+}
+
 bool report_check_samples(const struct rows *rows, const struct recording *recording)
 {
     if (!rows->tables.count)
         context_warn(recording->context, "%s has no samples%s", recording->name,
                      rows->profile->filter.has_moment_terms ? " at those times and CPUs" : "");
     else if (!has_shown_samples(rows->profile))
-        context_warn(recording->context,
-                     "%s: no sample passes the filters; --dsos and --symbols test only where a "
-                     "sample fell, not its callers",
-                     recording->name);
+        context_warn(recording->context, "%s: no sample passes the filters%s", recording->name,
+                     hint_for_no_samples(rows->profile));
     return rows->tables.count;
 }
 
