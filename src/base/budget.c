@@ -267,7 +267,7 @@ static bool shrink(struct context *context)
     pthread_mutex_lock(&context->budget.lock);
     bool released = release_idle(&context->budget);
     pthread_mutex_unlock(&context->budget.lock);
-    return released || cache_evict_oldest(context) || spill_push_out(context);
+    return released || spill_push_out(context) || cache_evict_oldest(context);
 }
 
 static bool is_refused(const struct context *context, bool is_retry)
