@@ -365,3 +365,9 @@ def test_command_column_fits_the_last_names(perflite, app):
 def test_filters_that_nothing_passes_draw_a_warning(perflite, tmp_path):
     result = perflite.attempt("report", profile(tmp_path, True), "--symbols", "main")
     assert result.status == 0 and result.warns("no sample passes")
+
+
+@pytest.mark.unlike_perf
+def test_a_bare_percent_sign_is_no_percentage(perflite, tmp_path):
+    result = perflite.attempt("report", profile(tmp_path, chains=False), "--percent-limit", "%")
+    assert result.fails("'%' is not a percentage")

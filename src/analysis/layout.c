@@ -33,11 +33,17 @@ struct planner {
     struct tracepoints *tracepoints; // null until a key needs them
 };
 
+static bool is_same_choice(const struct field_choice *a, const struct field_choice *b)
+{
+    return same_text(a->event, b->event) && same_text(a->name, b->name) && a->number == b->number &&
+           a->is_raw == b->is_raw;
+}
+
 static const struct column *field_column(struct planner *planner, const struct field_choice *choice)
 {
     struct layout *layout = planner->layout;
     unsigned at = 0;
-    while (at < layout->field_count && memcmp(&layout->fields[at], choice, sizeof *choice) != 0)
+    while (at < layout->field_count && !is_same_choice(&layout->fields[at], choice))
         at++;
     if (at == MOST_FIELD_CHOICES) {
         context_fail(planner->context, FAILURE_USAGE,

@@ -23,7 +23,7 @@ static bool parse_percentage(const char *text, size_t length, double *percentage
 {
     char *end;
     *percentage = strtod(text, &end);
-    end += *end == '%';
+    end += end > text && *end == '%';
     return length && end == text + length && *percentage >= 0 && *percentage <= 100;
 }
 

@@ -31,6 +31,7 @@ static bool list_lines(struct code_view *view)
 {
     view->shown.count = 0;
     vec_for_each (line, &view->annotation->lines)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes &study->code.x for null.
         if ((!view->study->code.hides_source || line->kind == ANNOTATED_INSTRUCTION) &&
             !vec_push(view->study->context, &view->shown,
                       (u32)(line - view->annotation->lines.items)))

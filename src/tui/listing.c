@@ -96,7 +96,8 @@ static void draw(void *argument)
         pen_write(&pen, STYLE_PLAIN, " ");
         pen_write_as(&pen, pen_look(&pen, STYLE_FAINT), entry->text, entry->lead);
         if (listing->heading && !listing->shift)
-            pen_write_name(&pen, pen_look(&pen, STYLE_PLAIN), entry->text + entry->lead, pen_room(&pen));
+            pen_write_name(&pen, pen_look(&pen, STYLE_PLAIN), entry->text + entry->lead,
+                           pen_room(&pen));
         else
             pen_write(&pen, STYLE_PLAIN, entry->text + entry->lead);
         pen_pad(&pen, STYLE_PLAIN, pen.right);

@@ -8,8 +8,8 @@
 struct listing {
     struct screen *screen;
     const char *badge, *title;
- const char *heading; // null, or else lines end in names, which are shortened to fit
-    const char *choice_purpose;              // what Enter does; null for nothing
+    const char *heading;        // null, or else lines end in names, which are shortened to fit
+    const char *choice_purpose; // what Enter does; null for nothing
     void (*choose)(void *argument, u64 tag); // does it
     void *argument;
 

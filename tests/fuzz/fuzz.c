@@ -20,14 +20,6 @@ static const struct fuzz_target *const targets[] = {
 
 static int input_descriptor, messages_descriptor, real_stderr;
 
-void require(bool condition, const char *promise)
-{
-    if (!condition) {
-        fprintf(stderr, "broken promise: %s\n", promise);
-        abort();
-    }
-}
-
 __attribute__((no_sanitize("address", "undefined"))) void
 require_printable(const void *bytes, size_t size, bool is_output)
 {

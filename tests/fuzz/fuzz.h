@@ -6,6 +6,9 @@
 #include "base/context.h"
 #include "base/text.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #define INPUT_PATH "input"
 
 struct fuzz_input {
@@ -30,6 +33,13 @@ const struct fuzz_target *fuzz_start(const char *name);
 unsigned fuzz_variant_count(const struct fuzz_target *target);
 void fuzz_run(const struct fuzz_target *target, unsigned variant, struct fuzz_input input);
 
-void require(bool condition, const char *promise);
+static inline void require(bool condition, const char *promise)
+{
+    if (!condition) {
+        fprintf(stderr, "broken promise: %s\n", promise);
+        abort();
+    }
+}
+
 // Lines and tabs are allowed only if `is_output`.
 void require_printable(const void *bytes, size_t size, bool is_output);

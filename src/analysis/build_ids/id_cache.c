@@ -37,7 +37,8 @@ void id_cache_add_link_name(struct text *text, const struct build_id *build_id)
     text_format(text, LINKS "/%.2s/%s", id, id + 2);
 }
 
-static const char *link_path(struct text *buffer, const char *cache, const struct build_id *build_id)
+static const char *link_path(struct text *buffer, const char *cache,
+                             const struct build_id *build_id)
 {
     text_format(buffer, "%s/", cache);
     id_cache_add_link_name(buffer, build_id);
@@ -181,7 +182,8 @@ typedef VEC(struct build_id) id_vec;
 DEFINE_SORT(sort_ids, struct build_id, memcmp(a->bytes, b->bytes, BUILD_ID_MOST) < 0)
 
 // Appends the build-ids that the folder's names make when they follow `prefix`.
-static void collect_ids(struct context *context, const char *folder, const char *prefix, id_vec *ids)
+static void collect_ids(struct context *context, const char *folder, const char *prefix,
+                        id_vec *ids)
 {
     int descriptor = file_open_descriptor(context, folder, O_RDONLY | O_DIRECTORY);
     if (descriptor < 0) {

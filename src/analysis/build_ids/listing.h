@@ -6,7 +6,8 @@
 
 // Visits each binary that a sample hits and that can have a build-id, in the order of their first
 // hits. Some are visited again later.
-MUST_CHECK bool each_hit_binary(struct recording *recording, const struct analysis_options *analysis,
+MUST_CHECK bool each_hit_binary(struct recording *recording,
+                                const struct analysis_options *analysis,
                                 void (*visit)(void *, struct machine *, struct binary *),
                                 void *argument);
 

@@ -148,6 +148,7 @@ bool flame_add(struct flame *flame, const struct flame_sample *sample,
         return true;
     }
     *last_cell = (u32)flame->cells.count;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it confuses the two arrays.
     return vec_push(flame->context, &flame->cells, cell) &&
            (flame_size(flame) <= flame->capacity || flame_thin(flame));
 }

@@ -98,7 +98,8 @@ static void join_light_cells(struct flame *flame)
         bool is_light = cell->period <= flame->series.items[series].light_period;
         if (is_light && waiting && series_of(flame, waiting) == series && absorb(waiting, cell)) {
             u64 turn = ++flame->thinned_cells;
-            if (waiting->period && hash_bytes(&turn, sizeof turn, 0) % waiting->period < cell->period)
+            if (waiting->period &&
+                hash_bytes(&turn, sizeof turn, 0) % waiting->period < cell->period)
                 *waiting = (struct flame_cell){waiting->period, waiting->count, cell->node,
                                                cell->lane, cell->slice};
             waiting = NULL;

@@ -10,7 +10,7 @@ extern const char flame_page_body[], flame_page_style[], flame_page_script[];
 struct flame_page {
     struct flame flame;
     const char *title;
-    u32 first_series; // NO_ID if there are no samples
+    u32 first_series;  // NO_ID if there are no samples
     struct text notes; // JSON objects, each followed by a comma
     struct output *output;
 };

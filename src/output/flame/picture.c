@@ -58,8 +58,8 @@ static void add_colour(const struct flame *flame, u32 function, const struct box
                        struct text *text)
 {
     static const int colours[][3] = {
-        [FLAME_COMMAND] = {220, 14, 82}, [FLAME_USER] = {26, 92, 72},
-        [FLAME_KERNEL] = {212, 78, 76},  [FLAME_INLINED] = {48, 88, 72},
+        [FLAME_COMMAND] = {220, 14, 82},   [FLAME_USER] = {26, 92, 72},
+        [FLAME_KERNEL] = {212, 78, 76},    [FLAME_INLINED] = {48, 88, 72},
         [FLAME_GENERATED] = {140, 50, 70}, [FLAME_NAMELESS] = {0, 0, 84},
     };
     if (flame->is_comparison) {

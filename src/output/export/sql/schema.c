@@ -167,7 +167,8 @@ size_t sql_column_count(enum sql_table table)
     return count;
 }
 
-static void add_mark(struct text *text, const char *kind, const char *name, enum sql_dialect dialect)
+static void add_mark(struct text *text, const char *kind, const char *name,
+                     enum sql_dialect dialect)
 {
     if (dialect == DIALECT_POSTGRESQL)
         text_format(text, "COMMENT ON %s %s IS '" SQL_OWNER_MARK "';", kind, name);

@@ -61,6 +61,7 @@ extern const struct sql_view sql_views[];
 
 size_t sql_column_count(enum sql_table table);
 
-// These append a CREATE statement, and for PostgreSQL the mark. PostgreSQL's tables get their keys after their rows.
+// These append a CREATE statement, and for PostgreSQL the mark. PostgreSQL's tables get their keys
+// after their rows.
 void sql_add_table(struct text *text, enum sql_table table, enum sql_dialect dialect);
 void sql_add_view(struct text *text, const struct sql_view *view, enum sql_dialect dialect);
