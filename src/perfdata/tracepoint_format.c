@@ -164,11 +164,19 @@ static bool take_token(const char **at, const char *fields, struct nesting *nest
     }
     if (strchr(closing, first)) {
         nesting->depth--;
-        return first == level->closer && (*at)[strspn(*at, " ")] != '[';
+        return first == level->closer;
     }
     if (first == ',')
         level->chain = nesting->depth ? level[-1].chain : 0;
     return strchr(", \t\n", first);
+}
+
+// The library can index only a field, and needs an index.
+static bool is_sound_subscript(const char *previous, const char *at)
+{
+    at += 1 + strspn(at + 1, " \t\n");
+    return (starts_with(previous, "REC->") || starts_with(previous, "(REC)->")) &&
+           strchr(WORD "(", *at);
 }
 
 // Whether quotes and brackets match, and the expressions are ones that the library can follow.
@@ -177,9 +185,14 @@ static bool is_sound_statement(const char *at, const char *fields)
     struct nesting nesting = {0};
     if (*at != '"')
         return false;
-    while (*at)
+    for (const char *previous = at; *at;) {
+        if (*at == '[' && !is_sound_subscript(previous, at))
+            return false;
+        if (!strchr(" \t\n", *at))
+            previous = at;
         if (!take_token(&at, fields, &nesting))
             return false;
+    }
     return nesting.depth == 0;
 }
 
