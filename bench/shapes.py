@@ -186,20 +186,20 @@ def generated(shape: str, size: int, folder: Path) -> Path:
     return path
 
 
-def least_cost(command: list[str], runs: int) -> Cost:
+def cheapest_run(command: list[str], runs: int) -> tuple[Cost, bytes]:
     """Other work on the machine can only add CPU time."""
-    return min((run(command, subprocess.DEVNULL)[0] for _ in range(runs)),
-               key=lambda cost: cost.cpu_seconds)
+    return min((run(command, subprocess.PIPE) for _ in range(runs)),
+               key=lambda outcome: outcome[0].cpu_seconds)
 
 
-def under_the_limit(command: list[str]) -> tuple[str, bool]:
+def under_the_limit(command: list[str], expected: bytes) -> tuple[str, bool]:
     """What happens, and whether that keeps the promise."""
     try:
         cost, digest = run([*command, "--max-memory", f"{LIMIT_IN_MIB}M"], subprocess.PIPE)
     except CommandFailed as failure:
         is_clear = "try --max-memory" in str(failure)
         return "refused" if is_clear else f"FAILED: {failure}", is_clear
-    if digest != run(command, subprocess.PIPE)[1]:
+    if digest != expected:
         return "OUTPUT DIFFERS", False
     if cost.mebibytes > LIMIT_IN_MIB:
         return "OVER THE LIMIT", False
@@ -214,13 +214,13 @@ def measure_job(job: str, perflite: str, folder: Path, runs: int) -> bool:
                 for path in (generated(shape, size // STEP, folder),
                              generated(shape, size, folder))]
     try:
-        small, full = (least_cost(command, runs) for command in commands)
+        (small, _), (full, digest) = (cheapest_run(command, runs) for command in commands)
     except CommandFailed as failure:
         print(f"{job:<21} FAILED: {failure}", flush=True)
         return False
     growth = full.cpu_seconds / small.cpu_seconds
     is_steep = growth > STEEPEST_GROWTH
-    outcome, is_kept = under_the_limit(commands[1])
+    outcome, is_kept = under_the_limit(commands[1], digest)
     costs = "".join(f"{cost.cpu_seconds:8.3f} s {cost.mebibytes:6.1f} MiB"
                     for cost in (small, full))
     print(f"{job:<21}{costs}{growth:7.1f}x  {outcome}{'  GROWS TOO FAST' if is_steep else ''}",
