@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 
+#define TIGHT_BUDGET (6 * MIB) // below it, what cannot give way takes half
 #define LARGEST_RAW_TABLE (28 * MIB)
 // Each drain costs a pass over the symbol tables, so after this many an index pays.
 #define DRAINS_BEFORE_INDEXES 4
@@ -431,7 +432,8 @@ struct profile *profile_collect(struct recording *recording,
                         options->has_socket,
         .walks_chains = options->chain_details || wants_parents,
         .needs_kernel = (options->details | options->chain_details) & NAMED_DETAILS,
-        .capacity = context_share(context, 25, LARGEST_RAW_TABLE),
+        .capacity = context_share(context, context->budget.limit < TIGHT_BUDGET ? 12 : 25,
+                                  LARGEST_RAW_TABLE),
     };
     if (profile) {
         profile->context = context;
