@@ -4,11 +4,12 @@
 #include "base/window.h"
 #include "perfdata/scanner.h"
 
-// The first few runs being merged get large windows, the next ones small. Beyond the memory's
-// share they take turns with one window, at the cost of a read for each record.
+// The first few runs being merged get large windows, the next ones small, and then tiny. Beyond the
+// memory's share they take turns with one window, at the cost of a read for each record.
 #define LARGE_WINDOWS 8
 #define LARGE_WINDOW (64 * KIB - 16)
 #define SMALL_WINDOW (12 * KIB - 16)
+#define TINY_WINDOW (2 * KIB - 16)
 #define SHARED_WINDOW 1000
 
 // Consecutive timed records whose times do not fall.
@@ -45,7 +46,7 @@ struct reader {
 
     VEC(struct open_run *) opened;
     struct open_run *free_runs, shared;
-    size_t most_opened;
+    size_t first_tiny, most_opened;
 };
 
 static const u8 round_marker[RECORD_HEADER_SIZE];
@@ -60,7 +61,11 @@ struct reader *reader_create(struct recording *recording)
     // Without times on the task and map records, sorting the samples would only part them.
     reader->is_ordered = attr_has(&recording->events.all.items[0]->attr, ATTR_SAMPLE_ID_ALL);
     reader->heap.kind = MEMORY_INPUT;
-    reader->most_opened = LARGE_WINDOWS + context_share(context, 5, 16 * MIB) / SMALL_WINDOW;
+    size_t share = context_share(context, 5, 16 * MIB);
+    // A stack dump would make a tiny window grow.
+    size_t tiny_share = recording_sample_fields(recording) & SAMPLE_STACK_USER ? 0 : share / 2;
+    reader->first_tiny = LARGE_WINDOWS + (share - tiny_share) / SMALL_WINDOW;
+    reader->most_opened = reader->first_tiny + tiny_share / TINY_WINDOW;
     reader->shared.window = window_over((struct region){0}, SHARED_WINDOW, recording->swap);
     reader->scanner = scanner_create(recording);
     if (reader->scanner && reader->is_ordered)
@@ -153,9 +158,10 @@ static struct open_run *open_run(struct reader *reader, struct run *run)
     } else if (count < reader->most_opened && vec_reserve(context, &reader->opened, 1) &&
                (run->open = mem_alloc_as(context, MEMORY_INPUT, sizeof *run->open))) {
         reader->opened.items[reader->opened.count++] = run->open;
-        run->open->window =
-            window_over((struct region){0}, count < LARGE_WINDOWS ? LARGE_WINDOW : SMALL_WINDOW,
-                        reader->recording->swap);
+        size_t size = count < LARGE_WINDOWS        ? LARGE_WINDOW
+                      : count < reader->first_tiny ? SMALL_WINDOW
+                                                   : TINY_WINDOW;
+        run->open->window = window_over((struct region){0}, size, reader->recording->swap);
     }
     struct open_run *open = run->open ? run->open : &reader->shared;
     open->window.region = region_slice(region_of(lane_source(run->lane)), 0, run->end);
