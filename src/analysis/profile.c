@@ -432,7 +432,7 @@ struct profile *profile_collect(struct recording *recording,
                         options->has_socket,
         .walks_chains = options->chain_details || wants_parents,
         .needs_kernel = (options->details | options->chain_details) & NAMED_DETAILS,
-        .capacity = context_share(context, context->budget.limit < TIGHT_BUDGET ? 12 : 25,
+        .capacity = context_share(context, context->budget.limit < TIGHT_BUDGET ? 17 : 25,
                                   LARGEST_RAW_TABLE),
     };
     if (profile) {
