@@ -107,6 +107,7 @@ def test_names_cannot_break_the_line(trace):
     '"%999999999d", 1', '"%s", __print_flags(REC->absent, "|", { 1, "A" })',
     '"%s", REC->count ? "a" : "b".', '"%d", REC->count ? 1 : 2 REC->count', '"unclosed',
     '"%d", REC->count ? a : b c[] > d', '"%d", REC->count ? 1 : REC->bytes[] > 2',
+    '"%d", REC->count ? 1 : char REC->count',
     '"%s", print_bytes(REC->address, 8)', '"%d", ' + "(" * 5000 + "1" + ")" * 5000,
 ], ids=lambda statement: statement[:40])
 def test_unsound_statement_gives_the_bare_fields(trace, statement):

@@ -171,12 +171,16 @@ static bool take_token(const char **at, const char *fields, struct nesting *nest
     return strchr(", \t\n", first);
 }
 
+static bool is_field_reference(const char *at)
+{
+    return starts_with(at, "REC->") || starts_with(at, "(REC)->");
+}
+
 // The library can index only a field, and needs an index.
 static bool is_sound_subscript(const char *previous, const char *at)
 {
     at += 1 + strspn(at + 1, " \t\n");
-    return (starts_with(previous, "REC->") || starts_with(previous, "(REC)->")) &&
-           strchr(WORD "(", *at);
+    return is_field_reference(previous) && strchr(WORD "(", *at);
 }
 
 // Whether quotes and brackets match, and the expressions are ones that the library can follow.
@@ -187,6 +191,9 @@ static bool is_sound_statement(const char *at, const char *fields)
         return false;
     for (const char *previous = at; *at;) {
         if (*at == '[' && !is_sound_subscript(previous, at))
+            return false;
+        // The library would join the two words, and take "REC" for part of a type's name.
+        if (starts_with(at, "REC->") && strchr(WORD, *previous))
             return false;
         if (!strchr(" \t\n", *at))
             previous = at;
