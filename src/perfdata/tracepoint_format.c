@@ -138,7 +138,8 @@ static bool take_operator(const char **at)
 struct nesting {
     struct {
         char closer;
-        unsigned chain; // operators in this expression and those around it
+        bool follows_colon; // the library crashes on a subscript there
+        unsigned chain;     // operators in this expression and those around it
     } levels[DEEPEST_FORMAT_NESTING];
     size_t depth;
 };
@@ -152,6 +153,10 @@ static bool take_token(const char **at, const char *fields, struct nesting *nest
         return take_quoted(at) && ends_value(*at, "\"");
     if (strchr(WORD, first) || starts_with(*at, "(REC)->"))
         return take_word(at, fields);
+    if (level->follows_colon && first == '[')
+        return false;
+    if (strchr(OPERATORS ",", first))
+        level->follows_colon = first == ':';
     if (strchr(OPERATORS, first))
         return take_operator(at) && ++level->chain <= MOST_FORMAT_OPERATORS;
     ++*at;
@@ -159,6 +164,7 @@ static bool take_token(const char **at, const char *fields, struct nesting *nest
         if (++nesting->depth == DEEPEST_FORMAT_NESTING)
             return false;
         level[1].closer = closing[strchr(opening, first) - opening];
+        level[1].follows_colon = false;
         level[1].chain = ++level->chain;
         return level->chain <= MOST_FORMAT_OPERATORS;
     }
@@ -190,7 +196,7 @@ static bool is_sound_statement(const char *at, const char *fields)
     if (*at != '"')
         return false;
     for (const char *previous = at; *at;) {
-        if (*at == '[' && !is_sound_subscript(previous, at))
+        if ((*at == '[' && !is_sound_subscript(previous, at)) || (*at == '{' && *previous != ','))
             return false;
         // The library would join the two words, and take "REC" for part of a type's name.
         if (starts_with(at, "REC->") && strchr(WORD, *previous))
