@@ -50,7 +50,6 @@ struct collector {
     bool needs_extras;
     struct gatherer gatherer;
     struct collector_worker *workers;
-    atomic_bool has_claimed_kernel;
     // These belong to the worker whose turn it is.
     struct raw_stacks raw;
     size_t capacity;
@@ -359,10 +358,8 @@ static void process(void *argument, struct worker *worker)
     if (hash_samples(collector, state, worker) && worker_take_turn(worker))
         count_samples(collector, state, &worker->batch);
     worker_end_turn(worker);
-    // Reading kallsyms can take as long as all the rest, so one worker does it while others go on.
-    if (state->kernel && collector->needs_kernel && !collector->has_claimed_kernel &&
-        !atomic_exchange(&collector->has_claimed_kernel, true))
-        locator_image(collector->profile->machine->locator, state->kernel);
+    if (state->kernel && collector->needs_kernel)
+        worker_open_kernel(worker, state->kernel);
 }
 
 static bool collect(struct collector *collector, struct recording *recording,

@@ -25,10 +25,18 @@ struct shown_item {
     bool has_ip, has_data;
 };
 
+typedef VEC(struct shown_item) shown_vec;
+
+// What was found in a batch that was then postponed.
+struct gathered {
+    frame_vec frames;
+    shown_vec shown;
+};
+
 struct script_worker {
     frame_vec frames;
     VEC(const struct frame_names *) names;
-    VEC(struct shown_item) shown;
+    shown_vec shown;
     struct text text;
     const struct event *event; // the last one met, and its fields
     field_set fields;
@@ -44,6 +52,7 @@ struct script {
     struct filter filter;
     struct script_style style;
     struct name_cache *names; // null if nothing needs a name
+    bool shows_extras;
     size_t buffer_size;
     range_vec addresses; // those among the filter's symbols
     struct string_table last_callers;
@@ -311,24 +320,57 @@ static bool write_batch(const struct script *script, struct script_worker *state
     return deliver(script, state, worker);
 }
 
+static bool postpone(struct context *context, struct script_worker *state, struct worker *worker)
+{
+    struct gathered *gathered = mem_alloc_as(context, MEMORY_BATCHES, sizeof *gathered);
+    if (!gathered)
+        return false;
+    *gathered = (struct gathered){state->frames, state->shown};
+    if (!worker_postpone(worker, gathered, vec_bytes(&state->frames) + vec_bytes(&state->shown))) {
+        mem_free(context, gathered);
+        return false;
+    }
+    state->frames = (frame_vec){.kind = MEMORY_BATCHES};
+    state->shown = (shown_vec){.kind = MEMORY_BATCHES};
+    return true;
+}
+
+// Accepts a null `state`.
+static void resume(struct context *context, struct script_worker *state, struct gathered *gathered)
+{
+    if (state) {
+        struct gathered earlier = {state->frames, state->shown};
+        state->frames = gathered->frames;
+        state->shown = gathered->shown;
+        *gathered = earlier;
+    }
+    vec_free(context, &gathered->frames);
+    vec_free(context, &gathered->shown);
+    mem_free(context, gathered);
+}
+
 static void process(void *argument, struct worker *worker)
 {
     struct script *script = argument;
     struct script_worker *state = script->workers[worker->index];
-    if (!state) {
-        state = script->workers[worker->index] = mem_alloc(script->context, sizeof *state);
-        if (!state)
-            return;
+    if (!state &&
+        (state = script->workers[worker->index] = mem_alloc(script->context, sizeof *state))) {
         state->text = text_empty(script->context);
         state->text.kind = state->frames.kind = state->names.kind = state->shown.kind =
             MEMORY_BATCHES;
     }
-    if (!gather(script, state, worker))
+    if (worker->resumed)
+        resume(script->context, state, worker->resumed);
+    if (!state || (!worker->resumed && !gather(script, state, worker)))
         return;
     if (!script->names) {
         write_batch(script, state, worker);
         return;
     }
+    if (!script->shows_extras && worker_may_postpone(worker) &&
+        postpone(script->context, state, worker))
+        return;
+    worker_open_kernel_for(worker, &state->frames);
     if (vec_reserve(script->context, &state->names, state->frames.count + NAMES_AHEAD) &&
         name_cache_lookup(script->names, worker->index, state->frames.items, state->frames.count,
                           state->names.items))
@@ -423,6 +465,7 @@ static bool prepare(struct script *script, struct recording *recording,
                                                 &analysis->naming, analysis->search.symfs);
     if (options->splits_by_event)
         script->dumps = script_dumps_create(recording);
+    script->shows_extras = all & FIELDS_FROM_EXTRAS;
     enum debug_wanted wanted =
         (all & FIELD(SRCLINE) ? DEBUG_LINES : 0) | (shows_inlines ? DEBUG_INLINES : 0);
     if (all & NAMING_FIELDS || wanted || script->filter.symbols.strings.count ||

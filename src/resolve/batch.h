@@ -50,6 +50,13 @@ struct batch {
     struct arena names;
 };
 
+// Moves the batch, less its samples' extras and deferred chains. `from` is left empty, and keeps
+// its buffer. False, with nothing moved, if it has no items or the context failed.
+MUST_CHECK bool batch_move_trimmed(struct batch *from, struct batch *to);
+
+// The memory that it holds.
+size_t batch_size(const struct batch *batch);
+
 static inline struct record batch_record(const struct batch *batch, const struct batch_item *item)
 {
     return (struct record){.bytes = (const u8 *)batch->bytes.bytes + item->offset,

@@ -1,4 +1,5 @@
 sources += files(
+  'batch.c',
   'deferred.c',
   'event_switch.c',
   'filter.c',

@@ -9,6 +9,8 @@
 // Most waits are shorter than being put to sleep and woken takes.
 #define SPINS_BEFORE_SLEEP 2000
 
+#define MOST_POSTPONED_BYTES (8 * MIB)
+
 #if defined(__aarch64__)
 #define HOST_MACHINE EM_AARCH64
 #elif defined(__riscv)
@@ -18,6 +20,12 @@
 #else
 #define HOST_MACHINE EM_X86_64
 #endif
+
+struct postponed {
+    struct postponed *next;
+    struct batch batch;
+    void *work;
+};
 
 struct pipeline {
     struct context *context;
@@ -30,7 +38,12 @@ struct pipeline {
 
     atomic_uint worker_count;
 
-    pthread_mutex_t sequencer_lock; // for the next two
+    atomic_bool has_claimed_kernel, is_opening_kernel;
+    _Atomic ptrdiff_t room_to_postpone;
+    atomic_uint postponed_count;
+
+    pthread_mutex_t sequencer_lock; // for the next three
+    struct postponed *postponed;    // oldest first
     struct sequencer *sequencer;
     struct walk_totals walked;
 
@@ -91,12 +104,84 @@ static void lock_sequencer(struct pipeline *pipeline)
     pthread_mutex_lock(&pipeline->sequencer_lock);
 }
 
+void worker_open_kernel(struct worker *worker, struct binary *kernel)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    if (pipeline->has_claimed_kernel || atomic_exchange(&pipeline->has_claimed_kernel, true))
+        return;
+    pipeline->is_opening_kernel = true;
+    locator_image(pipeline->locator, kernel);
+    pipeline->is_opening_kernel = false;
+}
+
+void worker_open_kernel_for(struct worker *worker, const frame_vec *frames)
+{
+    for (size_t i = 0; i < frames->count && !worker->pipeline->has_claimed_kernel; i++) {
+        const struct frame *frame = &frames->items[i];
+        if (frame->mode == MODE_KERNEL && frame->binary &&
+            frame->binary->identity.kind == BINARY_KERNEL)
+            worker_open_kernel(worker, frame->binary);
+    }
+}
+
+static bool is_going_ahead(const struct pipeline *pipeline)
+{
+    return pipeline->is_opening_kernel && pipeline->room_to_postpone > 0;
+}
+
+bool worker_may_postpone(const struct worker *worker)
+{
+    // Behind postponed batches, this one could only wait for its turn.
+    return !worker->resumed &&
+           (is_going_ahead(worker->pipeline) || worker->pipeline->postponed_count);
+}
+
+bool worker_postpone(struct worker *worker, void *work, size_t size)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    struct postponed *new = mem_alloc_as(pipeline->context, MEMORY_BATCHES, sizeof *new);
+    if (!new || !batch_move_trimmed(&worker->batch, &new->batch)) {
+        mem_free(pipeline->context, new);
+        return false;
+    }
+    new->work = work;
+    pipeline->room_to_postpone -= (ptrdiff_t)(size + batch_size(&new->batch));
+    lock_sequencer(pipeline);
+    struct postponed **link = &pipeline->postponed;
+    while (*link && (*link)->batch.number < new->batch.number)
+        link = &(*link)->next;
+    new->next = *link;
+    *link = new;
+    pipeline->postponed_count++;
+    pthread_mutex_unlock(&pipeline->sequencer_lock);
+    return true;
+}
+
+static bool resume_batch(struct pipeline *pipeline, struct worker *worker)
+{
+    struct postponed *oldest = pipeline->postponed;
+    if (!oldest)
+        return false;
+    pipeline->postponed = oldest->next;
+    pipeline->postponed_count--;
+    sequencer_free_batch(pipeline->sequencer, &worker->batch);
+    worker->batch = oldest->batch;
+    worker->resumed = oldest->work;
+    mem_free(pipeline->context, oldest);
+    return true;
+}
+
+// A postponed batch goes before any new one, unless the kernel is still being opened. Whoever
+// opens it then comes back here, and so nobody waits for a batch that nobody will take.
 bool worker_next_batch(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
     const struct analysis_options *options = pipeline->options;
+    worker->resumed = NULL;
     lock_sequencer(pipeline);
-    bool has_batch = sequencer_fill(pipeline->sequencer, &worker->batch);
+    bool has_batch = (!is_going_ahead(pipeline) && resume_batch(pipeline, worker)) ||
+                     sequencer_fill(pipeline->sequencer, &worker->batch) ||
+                     resume_batch(pipeline, worker);
     if (options->progress) {
         u64 done, total;
         sequencer_progress(pipeline->sequencer, &done, &total);
@@ -151,6 +236,10 @@ struct pipeline *pipeline_create(struct recording *recording, struct machine *ma
         .locator = machine->locator,
         .machine = pipeline_machine_of(recording),
         .sequencer = sequencer_create(recording, machine, sequencing),
+        .room_to_postpone =
+            recording_sample_fields(recording) & SAMPLE_STACK_USER
+                ? (ptrdiff_t)context_share(recording->context, 10, MOST_POSTPONED_BYTES)
+                : 0,
         .sequencer_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
@@ -188,7 +277,8 @@ static void work(void *argument)
     struct worker worker = pipeline_join(pipeline);
     while (worker_next_batch(&worker)) {
         pipeline->consumer->process(pipeline->consumer->argument, &worker);
-        worker_end_turn(&worker);
+        if (worker.batch.bytes.length) // else it was postponed
+            worker_end_turn(&worker);
     }
     worker_leave(&worker);
 }

@@ -29,6 +29,7 @@ struct worker {
     unsigned index; // below workers_allowed()
     struct batch batch;
     struct walker walker;
+    void *resumed; // what was given to worker_postpone() with this batch, or null
 };
 
 struct consumer {
@@ -48,6 +49,18 @@ void worker_end_turn(struct worker *worker);
 
 // The recording's ELF e_machine. A killed recorder does not say, so then it is this machine's.
 u16 pipeline_machine_of(const struct recording *recording);
+
+// Opens the kernel's symbols, unless a worker already has. It can take as long as all the rest.
+void worker_open_kernel(struct worker *worker, struct binary *kernel);
+// The same, if one of the frames is in the kernel.
+void worker_open_kernel_for(struct worker *worker, const frame_vec *frames);
+
+// Unwinding needs no names, so it can go ahead while another worker opens the kernel. Where that
+// is worth it, this sets the batch aside with `work`, which holds `size` bytes, and returns true.
+// `process` must then return. It gets both again later, even if the context has failed, but the
+// samples have lost their extras and deferred chains.
+bool worker_may_postpone(const struct worker *worker);
+MUST_CHECK bool worker_postpone(struct worker *worker, void *work, size_t size);
 
 // `totals` may be null.
 MUST_CHECK bool pipeline_run(struct recording *recording, struct machine *machine,
