@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 
 CONFIGURE = meson setup $(if $(wildcard $(BUILD)/build.ninja),--reconfigure) $(BUILD) $(MESON_OPTIONS)
 
-.PHONY: all run test test-all bench fuzz lint format example-recording clean
+.PHONY: all run test test-programs test-all bench fuzz lint format example-recording clean
 .PHONY: installable install uninstall deb dist baseline
 .NOTPARALLEL:
 
@@ -28,27 +28,29 @@ run: packages-build packages-run all
 	@examples/run $(BUILD)
 
 # Configuring again finds the libraries that were installed just now.
-test: packages-build packages-run packages-test
+test: packages-build packages-run packages-unit packages-test
 	@$(CONFIGURE) -Dtests=enabled >/dev/null || $(CONFIGURE) -Dtests=enabled
 	@ninja -C $(BUILD)
 	@$(PYTHON) scripts/run_tests.py $(BUILD) $(TEST_OPTIONS)
 
-test-all: packages-test packages-test-all packages-deb packages-cross
+test-programs: packages-test packages-test-all packages-deb packages-cross
 	@PYTHON=$(PYTHON) scripts/install-programs
 	@scripts/prepare-aarch64 .programs/aarch64
+
+test-all: test-programs
 	@$(MAKE) --no-print-directory test TEST_OPTIONS="--marker '' $(TEST_OPTIONS)"
 
 bench: packages-build packages-run packages-bench all
 	@PYTHONPATH=tests $(PYTHON) -m bench.compare --build $(BUILD) $(BENCH_OPTIONS)
 
-fuzz: packages-build packages-test packages-fuzz
+fuzz: packages-build packages-unit packages-test packages-fuzz
 	@test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dtests=enabled \
 		-Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false \
 		-Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' >/dev/null
 	@ninja -C build-fuzz tests/fuzz/fuzzer
 	@PYTHONPATH=tests $(PYTHON) -m fuzz build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-lint: packages-build packages-test packages-lint
+lint: packages-build packages-unit packages-test packages-lint
 	@$(CONFIGURE) -Dtests=enabled >/dev/null || $(CONFIGURE) -Dtests=enabled
 	@PYTHON=$(PYTHON) scripts/lint $(BUILD)
 
@@ -83,7 +85,7 @@ baseline: packages-test-all installable
 format: packages-lint
 	git ls-files -z --cached --others --exclude-standard '*.[ch]' '*.cc' | xargs -0 clang-format -i
 
-example-recording: packages-build packages-run packages-test
+example-recording: packages-build packages-run packages-unit packages-test
 	PYTHONPATH=tests $(PYTHON) examples/make_recording.py
 
 clean:
