@@ -5,13 +5,11 @@ They expect the text of perf 7.2.
 """
 
 import os
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Command
+from harness import ROOT, Command, is_instrumented
 from programs import app_elf
 
 
@@ -25,7 +23,7 @@ def perflite_path():
 
 @pytest.fixture(scope="session")
 def is_sanitized(perflite_path):
-    return re.search(rb"__[at]san_init", Path(perflite_path).read_bytes()) is not None
+    return is_instrumented(perflite_path)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections import namedtuple
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from builder import Recording
@@ -56,6 +57,12 @@ def parse_samples(text):
             assert frame, f"not a frame: {line!r}"
             samples[-1].frames.append(Frame(int(frame[1], 16), frame[2], frame[3]))
     return samples
+
+
+@cache
+def is_instrumented(program):
+    """Whether it was built with a sanitizer."""
+    return re.search(rb"__[at]san_init", Path(program).read_bytes()) is not None
 
 
 def squeezed(text):

@@ -412,6 +412,7 @@ def test_an_error_restores_the_terminal(browse):
     browse("--sort nonsense").ends(2).shows("unknown key 'nonsense'")
 
 
+@pytest.mark.bulky
 def test_many_rows_in_little_memory(start, app, is_sanitized):
     count = 100_000
     recording = running(app)

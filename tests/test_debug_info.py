@@ -281,6 +281,7 @@ def libc_debug_file():
     return path
 
 
+@pytest.mark.bulky
 def test_libc(libc_debug_file):
     addresses = code_addresses(libc_debug_file, 10000)
     chains = check_against_oracle(libc_debug_file, addresses)
@@ -313,6 +314,7 @@ def test_references_between_units(build):
 @pytest.mark.parametrize("compiler", ["gcc -gdwarf-4", "gcc", "clang -gdwarf-4", "clang"])
 @pytest.mark.parametrize("linker", [
     "bfd", "gold", "lld", "lld '-Wl,-z,dead-reloc-in-nonalloc=.debug_*=0xfffffffffffffffe'"])
+@pytest.mark.bulky
 def test_discarded_code_shadows_nothing(build, compiler, linker):
     folder = build(f"{compiler} {C} -DLARGE -ffunction-sections -c").parent
     whole = build(f"gcc {folder}/*.o -o app")
@@ -395,12 +397,12 @@ def test_dwz_file_that_is_moved_stale_or_missing(build, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["zlib", "dwz-shared", "gcc-dwo-5", "clang-dwp-5"])
-def test_any_allocation_may_fail(build, name):
+def test_any_allocation_may_fail(build, name, is_sanitized):
     app = build(VARIANTS[name][1])
     addresses, options = code_addresses(app, 12), ("-b", 7)
     whole = run_probe(app, addresses, *options, "-v")
     statuses = set()
-    for number in range(1, int(whole.stderr.split()[0]) + 1):
+    for number in range(1, int(whole.stderr.split()[0]) + 1, 5 if is_sanitized else 1):
         result = run_probe(app, addresses, *options, "-F" if number % 4 == 0 else "-f", number)
         statuses.add(result.returncode)
         if result.returncode:

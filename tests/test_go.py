@@ -131,6 +131,7 @@ BUILDS = {
 
 
 @pytest.mark.unlike_perf
+@pytest.mark.bulky
 def test_real_programs_agree_with_their_unstripped_twins(perflite, tmp_path):
     """One test, so that the builds share the compiled runtime."""
     need("gcc", "ld.lld")

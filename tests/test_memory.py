@@ -143,6 +143,7 @@ def test_distinct_stacks_folded(squeeze, stacks):
 
 
 @pytest.mark.parametrize("options", ["", "--no-children -g fractal,0.2", "-s comm -g graph,0"])
+@pytest.mark.bulky
 def test_distinct_stacks_as_graphs(squeeze, stacks, options):
     free, limited = squeeze(f"report {options}", stacks[1])
     assert free.stats["spilled"] < limited.stats["spilled"] and "f_299" in limited.out
@@ -272,6 +273,7 @@ def long_streams(request, tmp_path_factory):
 
 @pytest.mark.parametrize("command, shown", [
     ("script", "main+0x10"), ("report -n -s sym -g none --no-children", " 24000  [.] main")])
+@pytest.mark.bulky
 def test_short_lived_processes_leave_nothing_behind(measure, is_sanitized, long_streams, command,
                                                     shown):
     short, long = (measure(command, path, "--jobs", 1, piped=True) for path in long_streams)
@@ -348,6 +350,7 @@ def crowd(tmp_path_factory):
 
 @pytest.mark.parametrize("command", [NAMES, COUNTS])
 @pytest.mark.parametrize("limit", ["6M", "8M"])
+@pytest.mark.bulky
 def test_work_that_cannot_fit_names_a_limit_that_does(measure, crowd, command, limit):
     failed = measure(command, crowd, "--max-memory", limit)
     assert failed.fails_naming_a_limit("out of memory", limit) and not failed.out
