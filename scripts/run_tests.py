@@ -67,7 +67,8 @@ def run_pytest(build: Path, marker: str) -> Counter[str]:
         results = Path(folder) / "results.xml"
         status = subprocess.call(
             [sys.executable, "-m", "pytest", "-q", "-m", marker, f"--junitxml={results}",
-             f"--numprocesses={min(CPUS, 8)}"],
+             f"--numprocesses={min(CPUS, 8)}",
+             "--dist=loadfile"],  # so that a file's shared inputs are built once
             cwd=ROOT, env=os.environ | {"PERFLITE": str(build / "perflite")})
         for case in ElementTree.parse(results).iter("testcase") if results.exists() else []:
             tags = {child.tag for child in case}

@@ -6,7 +6,9 @@ subdir('object')
 subdir('machine')
 subdir('resolve')
 subdir('analysis')
-subdir('output')
+if not meson.is_subproject() # the public interface needs none of it
+  subdir('output')
+endif
 
 core_library = static_library(
   'perflite-core',

@@ -12,6 +12,8 @@ import pytest
 
 from harness import ROOT, Command, squeezed
 
+pytestmark = pytest.mark.bulky
+
 RECORDINGS = {
     "flat": "-e cpu-clock:u",
     "chains": "-e cpu-clock:u -g --sample-cpu",
@@ -92,7 +94,6 @@ def comparable(frame, workload):
     return frame.dso, frame.symbol if is_own else None
 
 
-@pytest.mark.bulky
 def test_perf_reads_what_inject_writes(perflite, perf, workload, recording):
     def essentials(path):
         return sorted((s.time, s.tid, s.event, s.period, s.dso, s.symbol)

@@ -265,6 +265,7 @@ def check_every_way_of_asking(path, addresses, chains):
 
 
 @pytest.mark.parametrize("name", BUILDS)
+@pytest.mark.bulky
 def test_agrees_with_llvm_symbolizer(build, name):
     app = build(BUILDS[name])
     addresses = code_addresses(app)

@@ -9,7 +9,7 @@ import pytest
 
 from toolchain import need
 
-pytestmark = pytest.mark.unlike_perf
+pytestmark = [pytest.mark.bulky, pytest.mark.unlike_perf]
 
 SCRIPT = """\
 function inner(count) {

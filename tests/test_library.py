@@ -323,7 +323,8 @@ def test_recordings_in_several_threads_and_limits(probe, large):
 def test_shrinking_frees_memory_and_changes_nothing(probe, large, threads):
     path, leaves = large
     lines = probe(f"threads={threads}", f"open={path}", f"start-samples={SYMBOLS}",
-                  "next-samples=11000", "shrink", "shrinking", "next-samples=20", "rows=sym", "shrink")
+                  "next-samples=11000", "shrink", "shrinking", "next-samples=20", "rows=sym",
+                  "shrink")
     assert names(lines) == leaves[:11020]
     assert len(only("row", lines)) == len(set(leaves))
     (peak, during), (_, after) = (map(int, held) for held in only("held", lines))
