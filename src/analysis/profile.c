@@ -10,7 +10,7 @@
 #define LARGEST_RAW_TABLE (28 * MIB)
 // Each drain costs a pass over the symbol tables, so after this many an index pays.
 #define DRAINS_BEFORE_INDEXES 4
-#define PREFETCH_DISTANCE 8
+#define PREFETCH_DISTANCE 16
 
 // What sets a sample apart besides its frames. It has no padding, since it is hashed as bytes.
 struct sample_head {
@@ -103,15 +103,16 @@ static ALWAYS_INLINE bool find_stack(const struct collector *collector,
 static void hash_sample(const frame_vec *frames, struct hashed_sample *sample)
 {
     struct found_stack *found = &sample->found;
-    found->tail_fingerprint = found->tail_count
-                                  ? fingerprint_bytes(&frames->items[found->tail_first],
-                                                      found->tail_count * sizeof(struct frame), 0)
-                                  : (struct fingerprint){0};
     // The head and the ip lie side by side.
-    found->fingerprint =
+    found->tail_fingerprint = (struct fingerprint){0};
+    if (found->tail_count)
+        found->tail_fingerprint = fingerprint_bytes(&frames->items[found->tail_first],
+                                                    found->tail_count * sizeof(struct frame), 0);
+    struct fingerprint own =
         fingerprint_bytes(sample, sizeof sample->head + sizeof found->ip, found->chain_has_ip);
-    found->fingerprint.low ^= found->tail_fingerprint.low;
-    found->fingerprint.high ^= found->tail_fingerprint.high;
+    // Two different operations, or the compiler joins them in one that stalls on the stores.
+    found->fingerprint.low = own.low + found->tail_fingerprint.low;
+    found->fingerprint.high = own.high ^ found->tail_fingerprint.high;
 }
 
 static bool attach_facts(const struct collector *collector, struct collector_worker *state,
@@ -333,6 +334,9 @@ static void count_samples(struct collector *collector, const struct collector_wo
         if (i + PREFETCH_DISTANCE < state->samples.count && sample[PREFETCH_DISTANCE].is_shown)
             id_table_prefetch(&collector->raw.stack_index,
                               (u32)sample[PREFETCH_DISTANCE].found.fingerprint.low);
+        if (i + PREFETCH_DISTANCE / 2 < state->samples.count &&
+            sample[PREFETCH_DISTANCE / 2].is_shown)
+            raw_stacks_prefetch(&collector->raw, sample[PREFETCH_DISTANCE / 2].found.fingerprint);
         if (!cover_events(profile, (size_t)sample->head.event + 1))
             return;
         profile->totals.items[sample->head.event].all.period += sample->period;

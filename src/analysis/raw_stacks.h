@@ -59,6 +59,15 @@ struct raw_stacks {
 };
 
 // Null if it is new.
+// Fetches the stack that a search would try first. The index's slot should have been fetched.
+static inline void raw_stacks_prefetch(const struct raw_stacks *raw, struct fingerprint fingerprint)
+{
+    const struct id_table *index = &raw->stack_index;
+    u32 id = index->slots ? index->slots[(u32)fingerprint.low & index->mask].id_plus_one : 0;
+    if (id)
+        __builtin_prefetch(&raw->stacks.items[id - 1]);
+}
+
 static inline struct raw_stack *raw_stacks_find(const struct raw_stacks *raw,
                                                 struct fingerprint fingerprint)
 {

@@ -4,22 +4,41 @@
 
 #include "base/basics.h"
 
+#define EIGHT_DIGITS 100000000
+
+// The digits of a value below EIGHT_DIGITS, one to a byte, the first in the lowest. Each step
+// halves all the groups at once, dividing by a multiplication.
+static ALWAYS_INLINE u64 decimal_digits(u32 value)
+{
+    u64 groups = value / 10000 | (u64)(value % 10000) << 32;
+    u64 upper = groups * 10486 >> 20 & 0x0000007f0000007fULL;
+    groups = upper | (groups - 100 * upper) << 16;
+    upper = groups * 103 >> 10 & 0x000f000f000f000fULL;
+    return upper | (groups - 10 * upper) << 8;
+}
+
+static ALWAYS_INLINE void put_digits(char *at, u64 digits)
+{
+    digits += 0x3030303030303030ULL;
+    digits = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap64(digits) : digits;
+    memcpy(at, &digits, 8);
+}
+
 static ALWAYS_INLINE char *put_decimal(char *at, u64 value, unsigned width, char pad)
 {
-    unsigned count = 1;
-    for (u64 bound = 10; count < 20 && value >= bound; bound *= 10)
-        count++;
+    u32 later[2]; // groups of eight digits, the last first
+    unsigned later_count = 0;
+    for (; UNLIKELY(value >= EIGHT_DIGITS); value /= EIGHT_DIGITS)
+        later[later_count++ & 1] = (u32)(value % EIGHT_DIGITS);
+    u64 digits = decimal_digits((u32)value);
+    unsigned zeros = (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8;
+    unsigned count = 8 - zeros + 8 * later_count;
     memset(at, pad, 16);
-    char *end = at + MAX(count, width), *digit = end;
-    for (; value >= 100; value /= 100) {
-        unsigned pair = (unsigned)(value % 100);
-        *--digit = (char)('0' + pair % 10);
-        *--digit = (char)('0' + pair / 10);
-    }
-    *--digit = (char)('0' + value % 10);
-    if (value >= 10)
-        *--digit = (char)('0' + value / 10);
-    return end;
+    at += width > count ? width - count : 0;
+    put_digits(at, digits >> 8 * zeros);
+    for (at += 8 - zeros; later_count; at += 8)
+        put_digits(at, decimal_digits(later[--later_count & 1]));
+    return at;
 }
 
 static ALWAYS_INLINE char *put_signed(char *at, s32 value, unsigned width)

@@ -75,7 +75,8 @@ static ALWAYS_INLINE field_set fields_for(const struct script *script, struct sc
     return state->fields;
 }
 
-static bool shows_chain(const struct script *script, field_set fields, const struct event *event)
+static ALWAYS_INLINE bool shows_chain(const struct script *script, field_set fields,
+                                      const struct event *event)
 {
     return fields & FIELD(IP) && !script->options->hides_chains && event_has_chains(event);
 }

@@ -6,6 +6,7 @@ unit_tests = [
   'cli_session',
   'containers',
   'decompress',
+  'digits',
   'file',
   'lazy_inflate',
   'maps',
