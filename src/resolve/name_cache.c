@@ -184,7 +184,7 @@ void name_cache_shrink(struct name_cache *cache)
 // The share grows with the limit, since the rest of a streaming command needs little more for it.
 static size_t generation_capacity(const struct context *context)
 {
-    return context_share(context, context->budget.limit < 10 * MIB ? 25 : 40, LARGEST_GENERATION);
+    return context_share(context, context->budget.limit < 10 * MIB ? 25 : 50, LARGEST_GENERATION);
 }
 
 struct name_cache *name_cache_create(struct locator *locator, struct context *context,

@@ -11,6 +11,7 @@
 
 // Larger batches visit each binary less often, but their frames take memory. Stack dumps yield few
 // frames for their size, so they count for less.
+#define SMALL_BATCH (20 * KIB)
 #define LARGEST_BATCH (256 * KIB)
 #define STACK_DUMP_DISCOUNT 2
 
@@ -47,6 +48,13 @@ struct sequencer {
     bool has_unplaced_kernel;
 };
 
+// What workers derive from a batch takes many times its size, and under a limit that memory is
+// better spent on names.
+static size_t batch_size_for(size_t limit)
+{
+    return CLAMP(limit / 640, MIN(limit / 128, SMALL_BATCH), LARGEST_BATCH);
+}
+
 struct sequencer *sequencer_create(struct recording *recording, struct machine *machine,
                                    struct sequencer_options options)
 {
@@ -59,7 +67,7 @@ struct sequencer *sequencer_create(struct recording *recording, struct machine *
                                     .machine = machine,
                                     .options = options,
                                     .reader = reader_create(recording),
-                                    .batch_size = MIN(context->budget.limit / 128, LARGEST_BATCH)};
+                                    .batch_size = batch_size_for(context->budget.limit)};
     if (recording_sample_fields(recording) & SAMPLE_STACK_USER)
         sequencer->batch_size *= STACK_DUMP_DISCOUNT;
     if (options.wants_small_batches)
