@@ -174,6 +174,7 @@ def wrapped(compress):
 def case(name, command, build, shown, form=file(), stride=1):
     """The output must hold `shown`, as evidence that the case reaches what it is there for."""
     marks = [pytest.mark.threaded] if "--jobs 2" in command else []
+    marks += [pytest.mark.bulky] if stride > 100 else []
     return pytest.param(command, build, shown, form, stride, id=name, marks=marks)
 
 

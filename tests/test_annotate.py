@@ -363,6 +363,7 @@ def test_a_module_s_unrelocated_calls_get_no_name(perflite, tmp_path):
 
 
 @pytest.mark.threaded
+@pytest.mark.bulky
 def test_limits_and_threads_never_show(perflite, tmp_path):
     count = 15000
     elf = with_code(Elf(text_size=2 * count), (0, b"\x90\xc3" * count))

@@ -137,6 +137,7 @@ def test_refusals(perflite, tmp_path, options, words):
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("name", OUTPUTS)
+@pytest.mark.bulky
 def test_limits_and_threads_never_show(perflite, is_sanitized, tmp_path, crowd, name):
     perflite.succeed("export", crowd[0], "-o", name, "--jobs", 1)
     for mebibytes, jobs in [(8, 2), (16, 8)]:

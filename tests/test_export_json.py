@@ -203,9 +203,29 @@ def firefox_profiler(path):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
         environment = {"PATH": os.environ["PATH"], "HOME": folder,
                        "PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
+        daemons = []
+
+        def has_session():
+            return any(name.endswith(".json") for name in os.listdir(folder))
+
+        def start():
+            daemons.append(subprocess.Popen([program, "--daemon", path, "--session", "test"],
+                                            env=environment))
+            deadline = time.monotonic() + 60
+            while not has_session() and daemons[-1].poll() is None and time.monotonic() < deadline:
+                time.sleep(0.1)
+            time.sleep(0.5)
+
+        def stop():
+            for daemon in daemons:
+                daemon.terminate()
+                daemon.wait()
 
         def ask(*words):
-            for _ in range(60):
+            for _ in range(20):
+                if not has_session():  # on a busy machine, a session can vanish as it starts
+                    stop()
+                    start()
                 done = subprocess.run([program, *words, "--json", "--session", "test"], text=True,
                                       env=environment, capture_output=True)
                 if done.returncode == 0:
@@ -213,12 +233,10 @@ def firefox_profiler(path):
                 time.sleep(0.5)
             pytest.fail(done.stderr)
 
-        with subprocess.Popen([program, "--daemon", path, "--session", "test"],
-                              env=environment) as daemon:
-            try:
-                yield ask
-            finally:
-                daemon.terminate()
+        try:
+            yield ask
+        finally:
+            stop()
 
 
 @pytest.mark.heavy

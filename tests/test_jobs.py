@@ -100,6 +100,7 @@ def test_report_counts(perflite, workload, form):
 
 @pytest.mark.parametrize("options", [
     "--percent-limit 1", "--no-children -s pid -g folded,0", "-s dso -g fractal,2,callee"])
+@pytest.mark.bulky
 def test_report_graphs(perflite, workload, options):
     text = same_for_any_jobs(perflite, "report", workload.paths["file"], *options.split())
     assert f"# Event count (approx.): {SAMPLES}\n" in text
