@@ -236,8 +236,21 @@ static void pack_frame(struct drainer *drainer, const struct frame_query *query,
     named->ip_size = (u8)(drainer->packed.length - start - named->in_chain.size);
 }
 
+// Null unless every stack will be shown whole.
+static struct name_stock *create_stock(const struct drainer *drainer)
+{
+    const struct drain *drain = drainer->drain;
+    const struct filter *filter = &drain->profile->filter;
+    if (!drain->options->names_ips || !drain->may_start_threads || drain->parent || drain->leaf ||
+        drain->options->hides_unresolved || filter->dsos.strings.count ||
+        filter->symbols.strings.count || drainer->raw->facts.count)
+        return NULL;
+    return name_stock_create(drainer->context, drain->naming->style, drainer->queries.count);
+}
+
 static bool pack_frames(struct drainer *drainer)
 {
+    struct name_stock *stock = create_stock(drainer);
     const struct frame *frames = drainer->raw->frames.items, *previous = NULL;
     u32 origins[2]; // of the binary in hand, without and with a symbol
     vec_for_each (query, &drainer->queries) {
@@ -252,9 +265,14 @@ static bool pack_frames(struct drainer *drainer)
         bool is_named = query->symbol != NO_SYMBOL;
         if (origins[is_named] == NO_ID &&
             (origins[is_named] = origin_of(drainer, frame, is_named)) == NO_ID)
-            return false;
+            break;
         pack_frame(drainer, query, origins[is_named]);
+        if (stock && is_named &&
+            (drainer->named[query->tag].is_ip || drainer->drain->options->names_callers))
+            name_stock_order(stock, origins[is_named], query);
     }
+    if ((drainer->places->stock = stock))
+        name_stock_start(stock);
     return !context_failed(drainer->context);
 }
 

@@ -22,6 +22,7 @@ sources += files(
   'hot_functions.c',
   'layout.c',
   'measures.c',
+  'name_stock.c',
   'paths.c',
   'place.c',
   'problems.c',

@@ -26,6 +26,7 @@ static void forget_names(struct places *places)
 
 void places_free(struct places *places)
 {
+    name_stock_destroy(places->stock);
     forget_names(places);
     name_reader_destroy(places->reader);
     text_free(&places->name);
@@ -70,14 +71,19 @@ const char *place_name(struct places *places, const struct place *place, bool is
 {
     if (place->kind >= PLACE_INLINED)
         return places_string(places, (u32)place->value);
-    u32 hash = hash_pair(place->value, place->origin);
+    u32 hash = hash_pair(place->value, place->origin), hint = 0;
+    const char *stocked =
+        places->stock ? name_stock_find(places->stock, place->origin, (u32)place->value, &hint)
+                      : NULL;
+    if (stocked)
+        return stocked;
     id_table_for_each_match (id, &places->recent_index, hash) {
         const struct recent_name *recent = &places->recent.items[id];
         if (recent->origin == place->origin && recent->number == place->value)
             return recent->name;
     }
     places->name.length = 0;
-    append_symbol_name(places->reader, place_origin(places, place)->binary, (u32)place->value, 0,
+    append_symbol_name(places->reader, place_origin(places, place)->binary, (u32)place->value, hint,
                        &places->name);
     if (is_recurring)
         remember_name(places, place, hash);

@@ -2,8 +2,8 @@
 // symbol tables come and go, and it packs into a few bytes, so whole stacks can be spilled.
 #pragma once
 
+#include "analysis/name_stock.h"
 #include "base/string_table.h"
-#include "resolve/naming.h"
 
 // A binary as a report shows it. Binaries that share a name and an image have one origin.
 struct origin {
@@ -46,6 +46,7 @@ struct places {
 
     struct name_reader *reader;
     struct text name;
+    struct name_stock *stock; // may be null
     // Names read lately.
     struct arena recent_names;
     VEC(struct recent_name) recent;

@@ -4,7 +4,7 @@
 #include "analysis/gather.h"
 #include "analysis/raw_stacks.h"
 #include "base/context.h"
-#include "base/workers.h"
+#include "resolve/kernel_opener.h"
 
 #define TIGHT_BUDGET (6 * MIB) // below it, what cannot give way takes half
 #define LARGEST_RAW_TABLE (28 * MIB)
@@ -49,6 +49,7 @@ struct collector {
     bool walks_chains, needs_kernel;
     bool needs_extras;
     struct gatherer gatherer;
+    struct kernel_opener opener;
     struct collector_worker *workers;
     // These belong to the worker whose turn it is.
     struct raw_stacks raw;
@@ -363,7 +364,14 @@ static void process(void *argument, struct worker *worker)
         count_samples(collector, state, &worker->batch);
     worker_end_turn(worker);
     if (state->kernel && collector->needs_kernel)
-        worker_open_kernel(worker, state->kernel);
+        kernel_opener_start(&collector->opener, collector->profile->machine->locator,
+                            state->kernel);
+}
+
+static void run_out(void *argument)
+{
+    struct collector *collector = argument;
+    kernel_opener_release(&collector->opener);
 }
 
 static bool collect(struct collector *collector, struct recording *recording,
@@ -374,8 +382,10 @@ static bool collect(struct collector *collector, struct recording *recording,
     unsigned details = collector->options->details, worker_count = workers_allowed(context);
     struct consumer consumer = {
         .sequencing = {.keeps_threads = details & (DETAIL_THREAD | DETAIL_PROCESS),
-                       .keeps_unnamed_threads = details & DETAIL_COMM},
+                       .keeps_unnamed_threads = details & DETAIL_COMM,
+                       .leaves_dumps = !collector->needs_extras},
         .process = process,
+        .run_out = run_out,
         .argument = collector,
     };
     struct sequencer_totals totals = {0};
@@ -397,6 +407,7 @@ static bool collect(struct collector *collector, struct recording *recording,
     collector->drain.pattern = LOOKUP_ONCE;
     is_fine = is_fine && cover_events(profile, recording->events.all.count) &&
               raw_stacks_drain(&collector->raw, &collector->drain);
+    kernel_opener_finish(&collector->opener);
     raw_stacks_free(context, &collector->raw);
     return is_fine;
 }
@@ -429,6 +440,7 @@ struct profile *profile_collect(struct recording *recording,
         .drain = {profile, options, &analysis->naming, wants_parents ? &parent : NULL, LOOKUP_ONCE,
                   .leaf = has_leaf ? &leaf : NULL},
         .gatherer = {profile, options},
+        .opener = kernel_opener_for(context),
         .needs_extras = options->details & DETAIL_FACTS || options->view || options->history ||
                         options->has_socket,
         .walks_chains = options->chain_details || wants_parents,

@@ -50,6 +50,8 @@ struct profile_options {
     unsigned details;       // of a sample and its ip
     unsigned chain_details; // of the frames of its call chain; 0 if chains are not wanted
     bool starts_with_callers;
+    // Promises that the name of every ip, or caller, will be asked for. They are then read ahead.
+    bool names_ips, names_callers;
     bool shows_paths;   // name binaries by path
     bool shows_offsets; // a caller with no symbol is known by its offset, not by its address
     u64 time_quantum;

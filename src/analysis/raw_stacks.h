@@ -58,7 +58,6 @@ struct raw_stacks {
     VEC(u8) fact_bytes;
 };
 
-// Null if it is new.
 // Fetches the stack that a search would try first. The index's slot should have been fetched.
 static inline void raw_stacks_prefetch(const struct raw_stacks *raw, struct fingerprint fingerprint)
 {
@@ -68,6 +67,7 @@ static inline void raw_stacks_prefetch(const struct raw_stacks *raw, struct fing
         __builtin_prefetch(&raw->stacks.items[id - 1]);
 }
 
+// Null if it is new.
 static inline struct raw_stack *raw_stacks_find(const struct raw_stacks *raw,
                                                 struct fingerprint fingerprint)
 {

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,13 +14,11 @@ void file_cache_init(struct file_cache *files, unsigned capacity)
 {
     *files = (struct file_cache){.capacity = capacity ? capacity : 256};
     pthread_mutex_init(&files->lock, NULL);
-    pthread_cond_init(&files->idle, NULL);
-    list_init(&files->idle_files);
+    list_init(&files->open_files);
 }
 
 void file_cache_deinit(struct file_cache *files)
 {
-    pthread_cond_destroy(&files->idle);
     pthread_mutex_destroy(&files->lock);
 }
 
@@ -51,24 +50,31 @@ static bool fail_changed(struct file *file)
                         file->path);
 }
 
+// A reader counts itself and then looks at the descriptor; this does the reverse, so one of them
+// sees the other. Reads do nothing else meanwhile, so the wait is short.
 static void close_descriptor(struct file_cache *files, struct file *file)
 {
+    int descriptor = atomic_exchange(&file->descriptor, -1);
+    while (file->readers)
+        sched_yield();
+    close(descriptor);
     list_remove(&file->link);
-    close(file->descriptor);
-    file->descriptor = -1;
     files->open_count--;
 }
 
-// Closes the file unused for longest, waiting for a read to end if all are in use. Reads do
-// nothing else meanwhile, so the wait is short. Returns false if no file is open.
+// Closes a file that has not been read lately. Returns false if no file is open.
 static bool close_oldest(struct file_cache *files)
 {
-    while (files->open_count && list_is_empty(&files->idle_files))
-        pthread_cond_wait(&files->idle, &files->lock);
-    if (!files->open_count)
-        return false;
-    close_descriptor(files, CONTAINER_OF(files->idle_files.next, struct file, link));
-    return true;
+    for (unsigned chances = files->open_count; files->open_count; chances--) {
+        struct file *file = CONTAINER_OF(files->open_files.next, struct file, link);
+        if (!chances || !atomic_exchange(&file->was_read, false)) {
+            close_descriptor(files, file);
+            return true;
+        }
+        list_remove(&file->link);
+        list_append(&files->open_files, &file->link);
+    }
+    return false;
 }
 
 static int open_locked(struct file_cache *files, const char *path, int flags, mode_t mode)
@@ -106,56 +112,50 @@ static void reopen(struct file_cache *files, struct file *file)
     if (descriptor < 0) {
         context_fail(file->source.context, FAILURE_INPUT, "%s: cannot open it again: %s",
                      file->path, error_text(errno));
-    } else if (file->descriptor >= 0) { // another thread opened it while this one waited
-        close(descriptor);
     } else if (is_unchanged(file, descriptor)) {
         file->descriptor = descriptor;
         files->open_count++;
+        list_append(&files->open_files, &file->link);
     } else {
         close(descriptor);
         fail_changed(file);
     }
 }
 
-static bool begin_reading(struct file *file)
+static void end_reading(struct file *file)
 {
-    if (file->is_borrowed)
-        return true;
+    file->readers--;
+}
+
+// The descriptor, which stays open until end_reading(); or -1, with the context failed.
+static int begin_reading(struct file *file)
+{
+    atomic_store_explicit(&file->was_read, true, memory_order_relaxed);
+    file->readers++;
+    int descriptor = file->descriptor;
+    if (LIKELY(descriptor >= 0))
+        return descriptor;
+    end_reading(file);
     struct file_cache *files = &file->source.context->files;
     pthread_mutex_lock(&files->lock);
     if (file->descriptor < 0)
         reopen(files, file);
-    bool is_open = file->descriptor >= 0;
-    if (is_open) {
-        list_remove(&file->link);
-        file->readers++;
-    }
+    descriptor = file->descriptor;
+    file->readers += descriptor >= 0;
     pthread_mutex_unlock(&files->lock);
-    return is_open;
-}
-
-static void end_reading(struct file *file)
-{
-    if (file->is_borrowed)
-        return;
-    struct file_cache *files = &file->source.context->files;
-    pthread_mutex_lock(&files->lock);
-    if (--file->readers == 0) {
-        list_append(&files->idle_files, &file->link);
-        pthread_cond_broadcast(&files->idle);
-    }
-    pthread_mutex_unlock(&files->lock);
+    return descriptor;
 }
 
 static bool read_file(struct source *source, void *buffer, size_t size, u64 offset)
 {
     struct file *file = CONTAINER_OF(source, struct file, source);
-    if (!begin_reading(file))
+    int descriptor = begin_reading(file);
+    if (descriptor < 0)
         return false;
     size_t done = 0;
     ssize_t got;
     do {
-        got = pread(file->descriptor, (char *)buffer + done, size - done, (off_t)(offset + done));
+        got = pread(descriptor, (char *)buffer + done, size - done, (off_t)(offset + done));
         done += (size_t)MAX(got, 0);
     } while (done < size && (got > 0 || (got < 0 && errno == EINTR)));
     int error = errno;
@@ -209,7 +209,7 @@ struct file *file_open(struct context *context, const char *path, int *error)
     } else {
         *error = take_identity(file, file->descriptor);
         files->open_count++;
-        list_append(&files->idle_files, &file->link);
+        list_append(&files->open_files, &file->link);
     }
     pthread_mutex_unlock(&files->lock);
     if (*error == EMFILE || *error == ENFILE || *error == ENOMEM)
@@ -245,16 +245,16 @@ void file_close(struct file *file)
     pthread_mutex_lock(&context->files.lock);
     if (file->descriptor >= 0 && !file->is_borrowed)
         close_descriptor(&context->files, file);
-    pthread_cond_broadcast(&context->files.idle);
     pthread_mutex_unlock(&context->files.lock);
     mem_free(context, file);
 }
 
 bool file_check_unchanged(struct file *file)
 {
-    if (!begin_reading(file))
+    int descriptor = begin_reading(file);
+    if (descriptor < 0)
         return false;
-    bool unchanged = is_unchanged(file, file->descriptor);
+    bool unchanged = is_unchanged(file, descriptor);
     end_reading(file);
     return unchanged || fail_changed(file);
 }

@@ -7,6 +7,7 @@
 #include "base/source.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 struct file_identity {
@@ -20,16 +21,16 @@ struct file {
     bool may_grow; // the owner sets this for a file that is still being appended to
     // The rest belongs to the cache.
     bool is_borrowed;
-    int descriptor; // -1 while closed
-    unsigned readers;
+    atomic_bool was_read;  // since the cache last passed over it
+    atomic_int descriptor; // -1 while closed
+    atomic_uint readers;
     struct list link;
     char path[];
 };
 
 struct file_cache {
     pthread_mutex_t lock;
-    pthread_cond_t idle;
-    struct list idle_files; // open with no reader, oldest first
+    struct list open_files; // the next to be closed first
     unsigned open_count, capacity;
 };
 

@@ -36,6 +36,13 @@ static inline struct cursor window_at(struct window *window, u64 offset, size_t 
     return window_move(window, offset, size);
 }
 
+// A cursor over whatever is buffered from `offset` on, which may be nothing.
+static inline struct cursor window_held_at(const struct window *window, u64 offset)
+{
+    return cursor_ahead(cursor_over(window->buffer, window->filled, window->swap),
+                        offset - window->offset);
+}
+
 // Appends the NUL-terminated string at `offset`, up to `most` bytes of it. The end of the region
 // ends a string too.
 void window_append_string(struct window *window, u64 offset, size_t most, struct text *text);

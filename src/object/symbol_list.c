@@ -20,6 +20,22 @@ struct line_reader {
     bool is_in_long_line;
 };
 
+// Reads eight digits at once, if the line goes on with that many in lower case.
+static bool take_eight_digits(struct cursor *line, u64 *number)
+{
+    const u64 each = 0x0101010101010101ULL;
+    struct cursor ahead = {line->at, line->end, !HOST_IS_BIG_ENDIAN};
+    u64 text = cursor_u64(&ahead), values = (text & 0xf * each) + 9 * (text >> 6 & each);
+    u64 is_letter = (values + 6 * each) >> 4 & each;
+    if (values & 0xf0 * each || values + '0' * each + is_letter * ('a' - '0' - 10) != text)
+        return false;
+    values = (values | values >> 4) & 0x00ff00ff00ff00ffULL;
+    values = (values | values >> 8) & 0x0000ffff0000ffffULL;
+    *number = *number << 32 | (u32)(values | values >> 16);
+    line->at = ahead.at;
+    return true;
+}
+
 bool parse_hex_field(struct cursor *line, u64 *value)
 {
     // One more than each digit's value. Comparing with ranges would mispredict on most digits.
@@ -30,6 +46,9 @@ bool parse_hex_field(struct cursor *line, u64 *value)
     if (cursor_left(line) > 2 && line->at[0] == '0' && (line->at[1] | 0x20) == 'x')
         cursor_skip(line, 2);
     u64 number = 0, lost = 0;
+    const u8 *start = line->at;
+    if (take_eight_digits(line, &number))
+        take_eight_digits(line, &number);
     size_t length = 0;
     for (size_t left = cursor_left(line); length < left && digits[line->at[length]]; length++) {
         lost |= number >> 60;
@@ -37,7 +56,7 @@ bool parse_hex_field(struct cursor *line, u64 *value)
     }
     cursor_skip(line, length);
     *value = number;
-    return length && !lost && skip_blanks(line);
+    return line->at != start && !lost && skip_blanks(line);
 }
 
 u32 symbol_list_add_name(struct symbol_list *list, struct cursor name)

@@ -100,6 +100,8 @@ bool report_plan(struct recording *recording, const struct report_options *optio
                          (graph->style == GRAPH_NONE ? 0 : path_details(graph->key)) |
                          (history == HISTORY_WITH_NOTES ? DETAIL_DSO : 0),
         .starts_with_callers = starts_with_callers,
+        .names_ips = layout->details & DETAIL_SYMBOL,
+        .names_callers = layout->details & DETAIL_SYMBOL && layout->sums_children,
         .shows_paths = columns.is_verbose,
         .time_quantum = options->time_quantum,
         .parent_pattern = options->parent_pattern ? options->parent_pattern : DEFAULT_PARENT,

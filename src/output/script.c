@@ -510,14 +510,15 @@ bool script_write(struct recording *recording, const struct analysis_options *an
                   const struct script_options *options, struct output *output)
 {
     struct script script = {.context = recording->context, .options = options, .output = output};
+    bool is_prepared = prepare(&script, recording, analysis);
     struct consumer consumer = {
         .sequencing = {.shown_records = options->shown_records,
-                       .shows_rounds = options->shows_rounds},
+                       .shows_rounds = options->shows_rounds,
+                       .leaves_dumps = !script.shows_extras},
         .process = process,
         .argument = &script,
     };
-    if (prepare(&script, recording, analysis) &&
-        pipeline_run(recording, script.machine, analysis, &consumer, NULL) &&
+    if (is_prepared && pipeline_run(recording, script.machine, analysis, &consumer, NULL) &&
         (!script.dumps || script_dumps_commit(script.dumps, &output->buffer)))
         locator_warn_of_missing(script.machine->locator);
     clean_up(&script);

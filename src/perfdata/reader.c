@@ -1,7 +1,9 @@
 #include "perfdata/reader.h"
 
+#include "base/arena.h"
 #include "base/context.h"
 #include "base/window.h"
+#include "perfdata/sample.h"
 #include "perfdata/scanner.h"
 
 // The first few runs being merged get large windows, the next ones small, and then tiny. Beyond the
@@ -12,32 +14,46 @@
 #define TINY_WINDOW (2 * KIB - 16)
 #define SHARED_WINDOW 1000
 
+// Between stack dumps that are left behind: enough for most samples up to the end of their chain.
+#define GLIMPSE 496
+
 // Consecutive timed records whose times do not fall.
 struct run {
-    u64 time;              // of its next record
     u64 serial;            // its place in the file
     struct open_run *open; // null until its first record is due, and while no window is free
     u64 offset, end;
-    struct lane *lane;
+    union {
+        struct lane *lane;
+        struct run *next_free;
+    };
+};
+
+struct queued_run {
+    u64 time; // of its next record
+    struct run *run;
 };
 
 // What a run has while it is being merged.
 struct open_run {
     struct window window;
+    size_t window_size;
     struct record head;
+    u32 left_size; // of the head, beyond its `size`
     struct open_run *next_free;
 };
 
 struct reader {
     struct recording *recording;
     struct scanner *scanner;
-    bool is_ordered;
+    bool is_ordered, leaves_dumps;
     struct record record;
     struct region payload;
 
-    struct run growing; // the run being scanned, if it has a lane
-    u64 growing_time;   // of its last record
-    VEC(struct run) heap;
+    struct run growing;              // the run being scanned, if it has a lane
+    u64 growing_since, growing_time; // of its first and its last record
+    VEC(struct queued_run) heap;
+    struct arena runs;
+    struct run *free_runs;
     u64 newest, newest_before_marker;
 
     bool is_releasing, must_advance, has_ended;
@@ -45,7 +61,7 @@ struct reader {
     u64 queued_bytes, scanned_bytes;
 
     VEC(struct open_run *) opened;
-    struct open_run *free_runs, shared;
+    struct open_run *free_windows, shared;
     size_t first_tiny, most_opened;
 };
 
@@ -60,13 +76,14 @@ struct reader *reader_create(struct recording *recording)
     reader->recording = recording;
     // Without times on the task and map records, sorting the samples would only part them.
     reader->is_ordered = attr_has(&recording->events.all.items[0]->attr, ATTR_SAMPLE_ID_ALL);
-    reader->heap.kind = MEMORY_INPUT;
+    reader->heap.kind = reader->runs.kind = MEMORY_INPUT;
     size_t share = context_share(context, 5, 16 * MIB);
     // A stack dump would make a tiny window grow.
     size_t tiny_share = recording_sample_fields(recording) & SAMPLE_STACK_USER ? 0 : share / 2;
     reader->first_tiny = LARGE_WINDOWS + (share - tiny_share) / SMALL_WINDOW;
     reader->most_opened = reader->first_tiny + tiny_share / TINY_WINDOW;
-    reader->shared.window = window_over((struct region){0}, SHARED_WINDOW, recording->swap);
+    reader->shared.window.swap = recording->swap;
+    reader->shared.window_size = SHARED_WINDOW;
     reader->scanner = scanner_create(recording);
     if (reader->scanner && reader->is_ordered)
         scanner_skim_samples(reader->scanner);
@@ -88,44 +105,58 @@ void reader_destroy(struct reader *reader)
     window_release(&reader->shared.window);
     vec_free(context, &reader->opened);
     vec_free(context, &reader->heap);
+    arena_free(context, &reader->runs);
     scanner_destroy(reader->scanner);
     mem_free(context, reader);
 }
 
-static ALWAYS_INLINE bool goes_before(const struct run *a, const struct run *b)
+void reader_leave_dumps(struct reader *reader)
 {
-    return a->time < b->time || (a->time == b->time && a->serial < b->serial);
+    reader->leaves_dumps = true;
 }
 
-// Puts `run` in the place of the heap's first.
-static ALWAYS_INLINE void replace_first(struct run *heap, size_t count, struct run run)
+static ALWAYS_INLINE bool goes_before(struct queued_run a, struct queued_run b)
+{
+    return LIKELY(a.time != b.time) ? a.time < b.time : a.run->serial < b.run->serial;
+}
+
+// Puts `queued` in the place of the heap's first.
+static ALWAYS_INLINE void replace_first(struct queued_run *heap, size_t count,
+                                        struct queued_run queued)
 {
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && goes_before(&heap[child + 1], &heap[child]);
-        if (!goes_before(&heap[child], &run))
+        child += child + 1 < count && goes_before(heap[child + 1], heap[child]);
+        if (!goes_before(heap[child], queued))
             break;
         heap[at] = heap[child];
     }
-    heap[at] = run;
+    heap[at] = queued;
 }
 
 static bool queue_growing_run(struct reader *reader)
 {
-    struct run run = reader->growing;
-    if (!run.lane)
+    struct context *context = reader->recording->context;
+    if (!reader->growing.lane)
         return true;
-    reader->growing.lane = NULL;
-    if (!vec_push(reader->recording->context, &reader->heap, run))
+    struct queued_run queued = {reader->growing_since, reader->free_runs};
+    if (queued.run)
+        reader->free_runs = queued.run->next_free;
+    else if (!(queued.run = arena_alloc(context, &reader->runs, sizeof *queued.run)))
         return false;
-    struct run *heap = reader->heap.items;
+    *queued.run = reader->growing;
+    reader->growing.lane = NULL;
+    if (!vec_push(context, &reader->heap, queued))
+        return false;
+    struct queued_run *heap = reader->heap.items;
     size_t at = reader->heap.count - 1;
-    for (; at && goes_before(&run, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at && goes_before(queued, heap[(at - 1) / 2]); at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
-    heap[at] = run;
+    heap[at] = queued;
     return true;
 }
 
+// Takes the record, and as many as can be passed with it.
 static bool enqueue(struct reader *reader, const struct scanned *scanned, u64 time)
 {
     struct run *run = &reader->growing;
@@ -135,16 +166,16 @@ static bool enqueue(struct reader *reader, const struct scanned *scanned, u64 ti
             return false;
         if (!reader->heap.count)
             reader->newest = 0;
-        *run = (struct run){.time = time,
-                            .serial = run->serial + 1,
-                            .lane = scanned->lane,
-                            .offset = scanned->offset};
+        *run = (struct run){
+            .serial = run->serial + 1, .lane = scanned->lane, .offset = scanned->offset};
+        reader->growing_since = time;
     }
-    run->end = scanned->offset + scanned->record.size;
+    u64 size = scanned->record.size + scanner_pass_in_order(reader->scanner, run->lane, &time);
+    run->end = scanned->offset + size;
     reader->growing_time = time;
     reader->newest = MAX(reader->newest, time);
-    reader->queued_bytes += scanned->record.size;
-    reader->scanned_bytes += scanned->record.size;
+    reader->queued_bytes += size;
+    reader->scanned_bytes += size;
     return true;
 }
 
@@ -153,58 +184,102 @@ static struct open_run *open_run(struct reader *reader, struct run *run)
 {
     struct context *context = reader->recording->context;
     size_t count = reader->opened.count;
-    if ((run->open = reader->free_runs)) {
-        reader->free_runs = run->open->next_free;
+    if ((run->open = reader->free_windows)) {
+        reader->free_windows = run->open->next_free;
     } else if (count < reader->most_opened && vec_reserve(context, &reader->opened, 1) &&
                (run->open = mem_alloc_as(context, MEMORY_INPUT, sizeof *run->open))) {
         reader->opened.items[reader->opened.count++] = run->open;
-        size_t size = count < LARGE_WINDOWS        ? LARGE_WINDOW
-                      : count < reader->first_tiny ? SMALL_WINDOW
-                                                   : TINY_WINDOW;
-        run->open->window = window_over((struct region){0}, size, reader->recording->swap);
+        run->open->window.swap = reader->recording->swap;
+        run->open->window_size = count < LARGE_WINDOWS        ? LARGE_WINDOW
+                                 : count < reader->first_tiny ? SMALL_WINDOW
+                                                              : TINY_WINDOW;
     }
     struct open_run *open = run->open ? run->open : &reader->shared;
     open->window.region = region_slice(region_of(lane_source(run->lane)), 0, run->end);
+    open->window.read_ahead = reader->leaves_dumps ? GLIMPSE : open->window_size;
     open->window.filled = 0;
     return open;
 }
 
-// Frames the record at `offset`. Null if the context failed.
-static ALWAYS_INLINE const struct record *read_head(struct reader *reader, struct open_run *open,
-                                                    u64 offset)
+// Ends the head with its call chain, if that is within the `available` bytes and a dump follows.
+static bool leave_dump(const struct reader *reader, const struct run *run, struct open_run *open,
+                       size_t available)
+{
+    struct record start = open->head;
+    struct sample sample;
+    if (start.type != RECORD_SAMPLE || start.size < LARGE_RECORD || !lane_is_file(run->lane) ||
+        start.size > run->end - run->offset)
+        return false;
+    start.size = (u32)available;
+    start.event = record_find_event(&reader->recording->events, &start);
+    if (!start.event || !event_samples(start.event, SAMPLE_STACK_USER) ||
+        event_samples(start.event, SAMPLE_RAW | SAMPLE_BRANCH_STACK) ||
+        attr_has(&start.event->attr, ATTR_DEFER_CALLCHAIN) || !sample_parse(&start, &sample))
+        return false;
+    start.size -= (u32)cursor_left(&sample.rest);
+    open->left_size = open->head.size - start.size;
+    open->head = start;
+    open->window.read_ahead = GLIMPSE;
+    return true;
+}
+
+// As read_head(), for a record that is not whole in the window.
+static const struct record *load_head(struct reader *reader, const struct run *run,
+                                      struct open_run *open)
 {
     const struct event_list *events = &reader->recording->events;
     struct record *record = &open->head;
-    struct cursor cursor = window_at(&open->window, offset, RECORD_HEADER_SIZE);
+    struct cursor cursor =
+        window_at(&open->window, run->offset, reader->leaves_dumps ? GLIMPSE : RECORD_HEADER_SIZE);
+    open->window.read_ahead = MIN(4 * open->window.read_ahead, open->window_size);
     record_frame(events, cursor, record);
-    if (UNLIKELY(record->size > cursor_left(&cursor))) {
-        cursor = window_at(&open->window, offset, record->size);
+    if (record->size > cursor_left(&cursor)) {
+        if (reader->leaves_dumps && leave_dump(reader, run, open, cursor_left(&cursor)))
+            return record;
+        cursor = window_at(&open->window, run->offset, record->size);
         record_frame(events, cursor, record);
     }
-    if (LIKELY(record->size >= RECORD_HEADER_SIZE && record->size <= cursor_left(&cursor)))
+    if (record->size >= RECORD_HEADER_SIZE && record->size <= cursor_left(&cursor))
         return record;
     context_fail(reader->recording->context, FAILURE_INPUT,
                  "%s: the file changed while it was being read", reader->recording->name);
     return NULL;
 }
 
+// Frames the run's next record. Null if the context failed.
+static ALWAYS_INLINE const struct record *read_head(struct reader *reader, const struct run *run,
+                                                    struct open_run *open)
+{
+    struct record *record = &open->head;
+    struct cursor cursor = window_held_at(&open->window, run->offset);
+    record_frame(&reader->recording->events, cursor, record);
+    open->left_size = 0;
+    return LIKELY(record->size >= RECORD_HEADER_SIZE && record->size <= cursor_left(&cursor))
+               ? record
+               : load_head(reader, run, open);
+}
+
 // Moves the first run past the record just delivered.
 static ALWAYS_INLINE void advance(struct reader *reader)
 {
-    struct run run = reader->heap.items[0];
-    struct open_run *open = run.open ? run.open : &reader->shared;
-    run.offset += open->head.size;
-    reader->queued_bytes -= open->head.size;
-    if (LIKELY(run.offset < run.end) && read_head(reader, open, run.offset)) {
-        run.time = record_time(&open->head);
-    } else {
-        if (run.open) {
-            run.open->next_free = reader->free_runs;
-            reader->free_runs = run.open;
-        }
-        run = reader->heap.items[--reader->heap.count];
+    struct run *run = reader->heap.items[0].run;
+    struct open_run *open = run->open ? run->open : &reader->shared;
+    u64 size = (u64)open->head.size + open->left_size;
+    run->offset += size;
+    reader->queued_bytes -= size;
+    if (LIKELY(run->offset < run->end) && read_head(reader, run, open)) {
+        replace_first(reader->heap.items, reader->heap.count,
+                      (struct queued_run){record_time(&open->head), run});
+        return;
     }
-    replace_first(reader->heap.items, reader->heap.count, run);
+    if (run->open) {
+        run->open->next_free = reader->free_windows;
+        reader->free_windows = run->open;
+    }
+    run->next_free = reader->free_runs;
+    reader->free_runs = run;
+    reader->heap.count--;
+    replace_first(reader->heap.items, reader->heap.count, reader->heap.items[reader->heap.count]);
 }
 
 static const struct record *finish_round(struct reader *reader)
@@ -213,9 +288,10 @@ static const struct record *finish_round(struct reader *reader)
     reader->has_ended |= context_failed(reader->recording->context);
     if (reader->has_ended)
         return NULL;
-    vec_for_each (run, &reader->heap)
-        lane_keep_from(run->lane, run->offset);
+    vec_for_each (queued, &reader->heap)
+        lane_keep_from(queued->run->lane, queued->run->offset);
     scanner_discard(reader->scanner);
+    reader->payload = (struct region){0};
     reader->record = (struct record){
         .bytes = round_marker, .type = RECORD_FINISHED_ROUND, .size = sizeof round_marker};
     return &reader->record;
@@ -226,12 +302,12 @@ static const struct record *release_next(struct reader *reader)
     if (reader->must_advance)
         advance(reader);
     reader->must_advance = true;
-    struct run *first = reader->heap.items;
+    const struct queued_run *first = reader->heap.items;
     if (!reader->heap.count || first->time > reader->release_limit)
         return finish_round(reader);
-    if (LIKELY(first->open))
-        return &first->open->head;
-    const struct record *record = read_head(reader, open_run(reader, first), first->offset);
+    if (LIKELY(first->run->open))
+        return &first->run->open->head;
+    const struct record *record = read_head(reader, first->run, open_run(reader, first->run));
     return record ? record : finish_round(reader);
 }
 
@@ -274,7 +350,11 @@ const struct record *reader_next(struct reader *reader)
 
 struct region reader_payload(const struct reader *reader)
 {
-    return reader->payload;
+    if (!reader->is_releasing)
+        return reader->payload;
+    const struct run *run = reader->heap.items[0].run;
+    const struct open_run *open = run->open ? run->open : &reader->shared;
+    return region_slice(open->window.region, run->offset + open->head.size, open->left_size);
 }
 
 bool reader_would_wait(const struct reader *reader)

@@ -14,11 +14,15 @@ struct reader *reader_create(struct recording *recording);
 // Accepts null.
 void reader_destroy(struct reader *reader);
 
+// From now on, a sample with a large stack dump may end with its call chain. The rest of it is then
+// left in the file, as its payload, which any thread may read for as long as the recording is open.
+void reader_leave_dumps(struct reader *reader);
+
 // The next record, valid until the next call. Null at the end, or if the context failed. A round
 // marker comes after the records that it releases.
 const struct record *reader_next(struct reader *reader);
 
-// What follows that record, if it is TRACING_DATA or AUXTRACE.
+// What follows that record, if it is TRACING_DATA, AUXTRACE or such a sample. Otherwise empty.
 struct region reader_payload(const struct reader *reader);
 
 // Whether the next record has yet to be written by the other end of a pipe.

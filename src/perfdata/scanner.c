@@ -9,8 +9,6 @@
 #include <inttypes.h>
 
 #define READ_AHEAD (128 * KIB - 16)
-// Skipping a record costs a read, which is worth it from this size on.
-#define LARGE_RECORD (6 * KIB)
 #define SKIMMED_SIZE 128
 #define EXPANSION_STEP (64 * KIB - 16)
 #define FIRST_VENDOR_TYPE RECORD_ID_INDEX
@@ -142,11 +140,9 @@ static ALWAYS_INLINE enum step step_lane(struct scanner *scanner, struct lane *l
                                          struct window *window, struct scanned *scanned)
 {
     struct record *record = &scanned->record;
-    u64 within = lane->offset - window->offset;
-    struct cursor cursor =
-        LIKELY(within < window->filled && window->filled - within >= RECORD_HEADER_SIZE)
-            ? cursor_over(window->buffer + within, window->filled - within, window->swap)
-            : load(lane, window, RECORD_HEADER_SIZE);
+    struct cursor cursor = window_held_at(window, lane->offset);
+    if (UNLIKELY(cursor_left(&cursor) < RECORD_HEADER_SIZE))
+        cursor = load(lane, window, RECORD_HEADER_SIZE);
     if (UNLIKELY(!cursor_left(&cursor)))
         return STEP_DRY;
     record_frame(&scanner->recording->events, cursor, record);
@@ -306,9 +302,33 @@ bool scanner_next(struct scanner *scanner, struct scanned *scanned)
     return false;
 }
 
+u64 scanner_pass_in_order(struct scanner *scanner, struct lane *lane, u64 *time)
+{
+    const struct window *window = lane->spool ? &scanner->expanded_window : &scanner->stored_window;
+    const struct event_list *events = &scanner->recording->events;
+    struct cursor rest = window_held_at(window, lane->offset);
+    u64 newest = *time, size = 0;
+    for (struct record record; cursor_left(&rest) >= RECORD_HEADER_SIZE; size += record.size) {
+        record_frame(events, rest, &record);
+        u64 next = record.size < RECORD_HEADER_SIZE ? 0 : record_time(&record);
+        if (next < newest || !is_sortable_time(next))
+            break;
+        newest = next;
+        cursor_skip(&rest, record.size);
+    }
+    *time = newest;
+    lane->offset += size;
+    return size;
+}
+
 struct source *lane_source(const struct lane *lane)
 {
     return lane->source;
+}
+
+bool lane_is_file(const struct lane *lane)
+{
+    return !lane->spool && (!lane->feed || feed_is_file(lane->feed));
 }
 
 void lane_keep_from(struct lane *lane, u64 offset)

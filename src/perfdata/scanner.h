@@ -7,6 +7,9 @@
 
 #include "perfdata/recording.h"
 
+// Skipping a record costs a read, which is worth it from this size on.
+#define LARGE_RECORD (6 * KIB)
+
 struct lane;
 struct scanner;
 
@@ -31,7 +34,13 @@ void scanner_skim_samples(struct scanner *scanner);
 // False at the end, or if the context failed. Damage ends its lane, with a warning.
 bool scanner_next(struct scanner *scanner, struct scanned *scanned);
 
+// A quicker way past the records that follow the last one in its lane. It takes those that are at
+// hand, for as long as their times do not fall from `*time`, which it updates. Returns their size.
+u64 scanner_pass_in_order(struct scanner *scanner, struct lane *lane, u64 *time);
+
 struct source *lane_source(const struct lane *lane);
+// Whether its bytes can be read by any thread, even after they are discarded.
+bool lane_is_file(const struct lane *lane);
 
 // Asks the next scanner_discard() to keep the lane from `offset` on.
 void lane_keep_from(struct lane *lane, u64 offset);

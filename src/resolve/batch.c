@@ -21,7 +21,7 @@ bool batch_move_trimmed(struct batch *from, struct batch *to)
         item->size = size_without_extras(from, item);
         text_append(&bytes, from->bytes.bytes + item->offset, item->size);
         item->offset = (u32)bytes.length - item->size;
-        item->deferred_offset = item->deferred_size = 0;
+        item->deferred_offset = item->deferred_size = item->left_behind = 0;
     }
     *to = *from;
     *from = (struct batch){.bytes = to->bytes};
@@ -33,5 +33,5 @@ bool batch_move_trimmed(struct batch *from, struct batch *to)
 size_t batch_size(const struct batch *batch)
 {
     return batch->bytes.capacity + vec_bytes(&batch->items) + vec_bytes(&batch->views) +
-           batch->names.size;
+           vec_bytes(&batch->left_behind) + batch->names.size;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/source.h"
 #include "machine/threads.h"
 #include "perfdata/sample.h"
 
@@ -37,6 +38,7 @@ struct batch_item {
     // The user part of the call chain, if it came separately. For an LBR call stack, the callers
     // that were stitched on.
     u32 deferred_offset, deferred_size;
+    u32 left_behind; // an index in the batch's, plus one; 0 if the record is whole
     u16 misc;
     u16 vcpu; // if the view has a `machine_pid`
 };
@@ -47,6 +49,7 @@ struct batch {
     struct text bytes;
     VEC(struct batch_item) items;
     VEC(struct task_view) views;
+    VEC(struct region) left_behind; // the extras of samples: see reader_leave_dumps()
     struct arena names;
 };
 

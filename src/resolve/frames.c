@@ -17,6 +17,7 @@ void walker_free(struct walker *walker)
     mem_free(walker->context, walker->places);
     walker->places = NULL;
     vec_free(walker->context, &walker->unwound);
+    vec_free(walker->context, &walker->fetched);
 }
 
 const struct map *walker_find_guest_map(struct walker *walker, u64 address, enum cpu_mode mode)
@@ -198,6 +199,22 @@ static void move_to_guest(struct frame *frame, const struct frame *end)
             frame->mode = frame->mode == MODE_KERNEL ? MODE_GUEST_KERNEL : MODE_GUEST_USER;
 }
 
+// False if the sample is malformed, or the context failed.
+static bool fetch_extras(struct walker *walker, const struct sample *sample,
+                         struct sample_extras *extras)
+{
+    const struct region *left = walker->left_behind;
+    if (!left)
+        return sample_parse_extras(sample, extras);
+    walker->fetched.kind = MEMORY_BATCHES;
+    if (!vec_reserve(walker->context, &walker->fetched, left->size) ||
+        !region_read(*left, walker->fetched.items, left->size, 0))
+        return false;
+    struct sample whole = *sample;
+    whole.rest = cursor_over(walker->fetched.items, left->size, sample->rest.swap);
+    return sample_parse_extras(&whole, extras);
+}
+
 static bool add_chain(struct walker *walker, const struct sample *sample,
                       struct cursor deferred_chain, frame_vec *frames)
 {
@@ -221,9 +238,9 @@ static bool add_chain(struct walker *walker, const struct sample *sample,
     if (LIKELY(!has_call_stack && !walker->options.repairs_stacks &&
                !event_samples(sample->event, SAMPLE_REGS_USER)))
         return true;
-    if (!sample_parse_extras(sample, &extras)) {
+    if (!fetch_extras(walker, sample, &extras)) {
         walker->totals.malformed_samples++;
-        return true;
+        return !context_failed(walker->context);
     }
     if (extras.user_registers.abi && cursor_left(&extras.user_stack) &&
         state.first_user == SIZE_MAX)

@@ -44,6 +44,8 @@ struct walker {
 
     const struct task_view *view; // of the sample in hand
     u64 sample_number, time;
+    const struct region *left_behind; // its extras, if they are still in the file
+    VEC(u8) fetched;
     struct recent_map recent[2];  // in user and in kernel mode
     struct recent_places *places; // in generated code
     struct unwinder *unwinder;
@@ -67,6 +69,8 @@ MUST_CHECK static ALWAYS_INLINE bool walker_begin(struct walker *walker, const s
 {
     walker->view = &batch->views.items[item->view];
     walker->sample_number = item->sample_number;
+    walker->left_behind =
+        item->left_behind ? &batch->left_behind.items[item->left_behind - 1] : NULL;
     bool is_whole = batch_sample(batch, item, sample);
     walker->time = is_whole ? sample->stamp.time : 0;
     walker->totals.malformed_samples += !is_whole;

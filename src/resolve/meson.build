@@ -5,6 +5,7 @@ sources += files(
   'filter.c',
   'frames.c',
   'generated.c',
+  'kernel_opener.c',
   'lbr_stitch.c',
   'name_cache.c',
   'naming.c',

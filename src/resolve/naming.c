@@ -227,7 +227,8 @@ static u32 mark_of(const char *name)
 u32 mark_of_split_symbol(struct name_reader *reader)
 {
     const char *name = name_reader_last_raw(reader);
-    return strstr(name, ".part.") ? mark_of(name) : 0;
+    const char *suffixes = strchr(name, '.'); // far quicker than the search, and usually null
+    return suffixes && strstr(suffixes, ".part.") ? mark_of(name) : 0;
 }
 
 u32 mark_of_inlined_start(const struct source_frame *frames, size_t count)

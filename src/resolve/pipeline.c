@@ -104,9 +104,8 @@ static void lock_sequencer(struct pipeline *pipeline)
     pthread_mutex_lock(&pipeline->sequencer_lock);
 }
 
-void worker_open_kernel(struct worker *worker, struct binary *kernel)
+static void open_kernel(struct pipeline *pipeline, struct binary *kernel)
 {
-    struct pipeline *pipeline = worker->pipeline;
     if (pipeline->has_claimed_kernel || atomic_exchange(&pipeline->has_claimed_kernel, true))
         return;
     pipeline->is_opening_kernel = true;
@@ -120,7 +119,7 @@ void worker_open_kernel_for(struct worker *worker, const frame_vec *frames)
         const struct frame *frame = &frames->items[i];
         if (frame->mode == MODE_KERNEL && frame->binary &&
             frame->binary->identity.kind == BINARY_KERNEL)
-            worker_open_kernel(worker, frame->binary);
+            open_kernel(worker->pipeline, frame->binary);
     }
 }
 
@@ -280,6 +279,8 @@ static void work(void *argument)
         if (worker.batch.bytes.length) // else it was postponed
             worker_end_turn(&worker);
     }
+    if (pipeline->consumer->run_out)
+        pipeline->consumer->run_out(pipeline->consumer->argument);
     worker_leave(&worker);
 }
 

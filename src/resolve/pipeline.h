@@ -37,6 +37,8 @@ struct consumer {
     // Handles the worker's batch. What it does after worker_take_turn() is done in batch order, by
     // one thread at a time.
     void (*process)(void *argument, struct worker *worker);
+    // May be null. Each worker calls it on finding that there are no more batches.
+    void (*run_out)(void *argument);
     void *argument;
 };
 
@@ -50,9 +52,8 @@ void worker_end_turn(struct worker *worker);
 // The recording's ELF e_machine. A killed recorder does not say, so then it is this machine's.
 u16 pipeline_machine_of(const struct recording *recording);
 
-// Opens the kernel's symbols, unless a worker already has. It can take as long as all the rest.
-void worker_open_kernel(struct worker *worker, struct binary *kernel);
-// The same, if one of the frames is in the kernel.
+// Opens the kernel's symbols if one of the frames is in it, unless a worker already has. That can
+// take as long as all the rest.
 void worker_open_kernel_for(struct worker *worker, const frame_vec *frames);
 
 // Unwinding needs no names, so it can go ahead while another worker opens the kernel. Where that

@@ -357,7 +357,8 @@ static bool start(struct sample_stream *stream, struct recording *recording,
     if (depth >= STREAM_SYMBOLS || stream->filter.symbols.strings.count)
         stream->names =
             name_cache_create(stream->machine->locator, context, &analysis->naming, wanted);
-    struct sequencer_options sequencing = {.shown_records = stream->options.shown_records};
+    struct sequencer_options sequencing = {.shown_records = stream->options.shown_records,
+                                           .leaves_dumps = !stream->options.parses_extras};
     if (context_failed(context) ||
         !(stream->pipeline = pipeline_create(recording, stream->machine, analysis, sequencing)))
         return false;

@@ -14,6 +14,7 @@
 #define SMALL_BATCH (20 * KIB)
 #define LARGEST_BATCH (256 * KIB)
 #define STACK_DUMP_DISCOUNT 2
+#define LEFT_DUMP_DISCOUNT 16 // on top of that
 
 // The last total of a counter that samples read.
 struct counter {
@@ -27,7 +28,7 @@ struct sequencer {
     struct machine *machine;
     struct sequencer_options options;
     struct reader *reader;
-    size_t batch_size;
+    size_t batch_size, room; // the latter, for the bytes of the batch in hand
     u64 batch_count;
     bool has_read_all;
 
@@ -68,8 +69,11 @@ struct sequencer *sequencer_create(struct recording *recording, struct machine *
                                     .options = options,
                                     .reader = reader_create(recording),
                                     .batch_size = batch_size_for(context->budget.limit)};
-    if (recording_sample_fields(recording) & SAMPLE_STACK_USER)
+    bool has_dumps = recording_sample_fields(recording) & SAMPLE_STACK_USER;
+    if (has_dumps)
         sequencer->batch_size *= STACK_DUMP_DISCOUNT;
+    if ((sequencer->options.leaves_dumps &= has_dumps && sequencer->reader))
+        reader_leave_dumps(sequencer->reader);
     if (options.wants_small_batches)
         sequencer->batch_size /= 4;
     deferred_init(&sequencer->deferred, context);
@@ -104,7 +108,7 @@ static void empty_batch(struct sequencer *sequencer, struct batch *batch)
         maps_release(pool, view->kernel_maps);
     }
     arena_free(sequencer->context, &batch->names);
-    batch->views.count = batch->items.count = batch->bytes.length = 0;
+    batch->views.count = batch->items.count = batch->left_behind.count = batch->bytes.length = 0;
 }
 
 void sequencer_free_batch(struct sequencer *sequencer, struct batch *batch)
@@ -112,6 +116,7 @@ void sequencer_free_batch(struct sequencer *sequencer, struct batch *batch)
     empty_batch(sequencer, batch);
     vec_free(sequencer->context, &batch->views);
     vec_free(sequencer->context, &batch->items);
+    vec_free(sequencer->context, &batch->left_behind);
     if (batch->bytes.context)
         text_free(&batch->bytes);
 }
@@ -372,9 +377,21 @@ static void add_off_cpu_sample(struct sequencer *sequencer, struct batch *batch,
         batch->items.items[count].event = record->event;
 }
 
+// The items from `first` on are of the record just read.
+static void note_left_dump(struct sequencer *sequencer, struct batch *batch, size_t first)
+{
+    struct region left = reader_payload(sequencer->reader);
+    if (!left.size || !vec_push(sequencer->context, &batch->left_behind, left))
+        return;
+    for (size_t i = first; i < batch->items.count; i++)
+        batch->items.items[i].left_behind = (u32)batch->left_behind.count;
+    sequencer->room -= MIN(sequencer->room - 1, left.size / LEFT_DUMP_DISCOUNT);
+}
+
 static ALWAYS_INLINE void take_sample(struct sequencer *sequencer, struct batch *batch,
                                       const struct record *record)
 {
+    size_t first = batch->items.count;
     if (UNLIKELY(!record->event))
         sequencer->of_unknown_event++;
     else if (UNLIKELY(record_is_of_guest(record)) &&
@@ -385,6 +402,8 @@ static ALWAYS_INLINE void take_sample(struct sequencer *sequencer, struct batch 
     else if (LIKELY(!attr_has(&record->event->attr, ATTR_DEFER_CALLCHAIN)) ||
              !hold_if_deferred(sequencer, record))
         add_sample(sequencer, batch, record, 0, 0);
+    if (sequencer->options.leaves_dumps)
+        note_left_dump(sequencer, batch, first);
 }
 
 // Releases the thread's held samples. Those with another cookie go without their user frames.
@@ -467,10 +486,12 @@ bool sequencer_fill(struct sequencer *sequencer, struct batch *batch)
     empty_batch(sequencer, batch);
     batch->bytes.context = context;
     batch->bytes.kind = batch->items.kind = batch->views.kind = batch->names.kind = MEMORY_BATCHES;
+    batch->left_behind.kind = MEMORY_BATCHES;
+    sequencer->room = sequencer->batch_size;
     batch->swap = sequencer->recording->swap;
     note_change(sequencer);
     cache_age(context);
-    while (!sequencer->has_read_all && batch->bytes.length < sequencer->batch_size &&
+    while (!sequencer->has_read_all && batch->bytes.length < sequencer->room &&
            !context_failed(context)) {
         const struct record *record = reader_next(sequencer->reader);
         if (UNLIKELY(!record)) {

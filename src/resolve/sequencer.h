@@ -14,6 +14,7 @@ struct sequencer_options {
     bool keeps_threads, keeps_unnamed_threads; // see task_view
     bool ignores_traces, stitches_lbr;
     struct switch_options switches;
+    bool leaves_dumps; // the consumer parses no extras, so the walker can fetch stack dumps itself
     bool wants_small_batches; // the consumer holds much for each frame
     bool judges_quality; // the consumer tells of losses and cut stacks, so they draw no warning
 };

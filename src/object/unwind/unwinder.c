@@ -6,6 +6,23 @@
 #define MOST_ALLOWANCE (4 * MIB)
 #define POOL_BYTES_PER_SLOT 32
 #define MOST_PROBES 8
+// Each step of a walk waits for a bucket, so there are few while few will do.
+#define FEWEST_BUCKETS 512U
+#define ANSWERS_PER_BUCKET 3
+
+// Replaces the buckets by empty ones, without freeing them. False if there is no memory.
+static bool create_buckets(struct unwinder *unwinder, u32 count)
+{
+    size_t size = ((size_t)count + 1) * sizeof(struct bucket);
+    u8 *memory = unwinder->buckets ? mem_try_alloc(unwinder->context, MEMORY_TABLES, size)
+                                   : mem_alloc_as(unwinder->context, MEMORY_TABLES, size);
+    if (!memory)
+        return false;
+    unwinder->bucket_memory = memory;
+    unwinder->buckets = (struct bucket *)(memory + -(uintptr_t)memory % sizeof(struct bucket));
+    unwinder->bucket_count = count;
+    return true;
+}
 
 struct unwinder *unwinder_create(struct context *context, size_t allowance)
 {
@@ -14,24 +31,21 @@ struct unwinder *unwinder_create(struct context *context, size_t allowance)
         return NULL;
     size_t share = CLAMP(allowance, LEAST_ALLOWANCE, MOST_ALLOWANCE) / 32;
     unwinder->context = context;
-    unwinder->bucket_count = (u32)(18 * share / sizeof(struct bucket));
+    unwinder->most_buckets = (u32)(18 * share / sizeof(struct bucket));
     unwinder->pool_size = (u32)(5 * share);
     unwinder->distinct_count = unwinder->pool_size / POOL_BYTES_PER_SLOT;
     unwinder->verdict_count = (u32)(share / sizeof(struct verdict));
-    unwinder->bucket_memory =
-        mem_alloc_array(context, MEMORY_DEBUG, unwinder->bucket_count + 1, sizeof(struct bucket));
     unwinder->pool = mem_resize(context, MEMORY_DEBUG, NULL, unwinder->pool_size);
     unwinder->distinct =
         mem_alloc_array(context, MEMORY_DEBUG, unwinder->distinct_count, sizeof(u32));
     unwinder->verdicts =
         mem_alloc_array(context, MEMORY_DEBUG, unwinder->verdict_count, sizeof(struct verdict));
-    if (!blocks_init(&unwinder->reader.blocks, context, 7 * share) || !unwinder->bucket_memory ||
-        !unwinder->pool || !unwinder->distinct || !unwinder->verdicts) {
+    if (!blocks_init(&unwinder->reader.blocks, context, 7 * share) ||
+        !create_buckets(unwinder, FEWEST_BUCKETS) || !unwinder->pool || !unwinder->distinct ||
+        !unwinder->verdicts) {
         unwinder_destroy(unwinder);
         return NULL;
     }
-    u8 *memory = unwinder->bucket_memory;
-    unwinder->buckets = (struct bucket *)(memory + -(uintptr_t)memory % sizeof(struct bucket));
     return unwinder;
 }
 
@@ -51,7 +65,7 @@ static void forget_rules(struct unwinder *unwinder)
 {
     memset(unwinder->buckets, 0, unwinder->bucket_count * sizeof *unwinder->buckets);
     memset(unwinder->distinct, 0, unwinder->distinct_count * sizeof *unwinder->distinct);
-    unwinder->pool_used = 0;
+    unwinder->pool_used = unwinder->answer_count = 0;
 }
 
 static u32 store_rule(struct unwinder *unwinder, const struct rule *rule)
@@ -105,6 +119,34 @@ static bool is_return_target(struct unwinder *unwinder, struct unwind_table *tab
     return rule.is_signal_frame || rule.kind == RULE_ENTRY;
 }
 
+static void remember(struct unwinder *unwinder, u32 table, u32 offset, u32 answer)
+{
+    struct bucket *bucket = unwinder_bucket(unwinder, table, offset);
+    for (unsigned way = BUCKET_WAYS - 1; way > 0; way--) {
+        bucket->offsets[way] = bucket->offsets[way - 1];
+        bucket->tables[way] = bucket->tables[way - 1];
+        bucket->answers[way] = bucket->answers[way - 1];
+    }
+    bucket->offsets[0] = offset;
+    bucket->tables[0] = table;
+    bucket->answers[0] = answer;
+}
+
+static void add_buckets(struct unwinder *unwinder)
+{
+    void *memory = unwinder->bucket_memory;
+    const struct bucket *old = unwinder->buckets, *end = old + unwinder->bucket_count;
+    if (!create_buckets(unwinder, MIN(2 * unwinder->bucket_count, unwinder->most_buckets))) {
+        unwinder->most_buckets = unwinder->bucket_count;
+        return;
+    }
+    for (; old < end; old++)
+        for (unsigned way = BUCKET_WAYS; way-- > 0;)
+            if (old->answers[way])
+                remember(unwinder, old->tables[way], old->offsets[way], old->answers[way]);
+    mem_free(unwinder->context, memory);
+}
+
 u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64 offset,
                       enum question question)
 {
@@ -119,14 +161,9 @@ u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64
     }
     if (offset > UINT32_MAX)
         return answer;
-    struct bucket *bucket = unwinder_bucket(unwinder, table, offset);
-    for (unsigned way = BUCKET_WAYS - 1; way > 0; way--) {
-        bucket->offsets[way] = bucket->offsets[way - 1];
-        bucket->tables[way] = bucket->tables[way - 1];
-        bucket->answers[way] = bucket->answers[way - 1];
-    }
-    bucket->offsets[0] = (u32)offset;
-    bucket->tables[0] = table->id;
-    bucket->answers[0] = answer << 2 | question;
+    if (unwinder->bucket_count < unwinder->most_buckets &&
+        ++unwinder->answer_count > ANSWERS_PER_BUCKET * unwinder->bucket_count)
+        add_buckets(unwinder);
+    remember(unwinder, table->id, (u32)offset, answer << 2 | question);
     return answer;
 }

@@ -37,7 +37,8 @@ struct unwinder {
     u8 *pool;
     u32 *distinct; // a hash table of places in the pool, plus one
     struct verdict *verdicts;
-    u32 bucket_count, pool_size, pool_used, distinct_count, verdict_count;
+    u32 bucket_count, most_buckets, answer_count;
+    u32 pool_size, pool_used, distinct_count, verdict_count;
 };
 
 // Maps a hash evenly onto [0, count).
@@ -49,18 +50,17 @@ static inline u32 slot_for(u32 hash, u32 count)
 u32 unwinder_work_out(struct unwinder *unwinder, struct unwind_table *table, u64 offset,
                       enum question question);
 
-static inline struct bucket *unwinder_bucket(const struct unwinder *unwinder,
-                                             const struct unwind_table *table, u64 offset)
+static inline struct bucket *unwinder_bucket(const struct unwinder *unwinder, u32 table, u64 offset)
 {
     // One multiplication: each step of a walk waits for this.
-    u64 hash = (offset + ((u64)table->id << 32)) * 0x9e3779b97f4a7c15ULL;
+    u64 hash = (offset + ((u64)table << 32)) * 0x9e3779b97f4a7c15ULL;
     return &unwinder->buckets[slot_for((u32)(hash >> 32), unwinder->bucket_count)];
 }
 
 static ALWAYS_INLINE u32 unwinder_ask(struct unwinder *unwinder, struct unwind_table *table,
                                       u64 offset, enum question question)
 {
-    const struct bucket *bucket = unwinder_bucket(unwinder, table, offset);
+    const struct bucket *bucket = unwinder_bucket(unwinder, table->id, offset);
     // Which way matches cannot be predicted, so this does not branch.
     u32 found = 0;
 #pragma GCC unroll 5
