@@ -12,7 +12,7 @@
 // Larger batches visit each binary less often, but their frames take memory. Stack dumps yield few
 // frames for their size, so they count for less.
 #define SMALL_BATCH (20 * KIB)
-#define LARGEST_BATCH (256 * KIB)
+#define LARGEST_BATCH (128 * KIB)
 #define STACK_DUMP_DISCOUNT 2
 #define LEFT_DUMP_DISCOUNT 16 // on top of that
 

@@ -165,8 +165,6 @@ static void write_folded(struct export_job *job)
         .details = DETAIL_COMM | DETAIL_DSO | DETAIL_SYMBOL,
         .chain_details = DETAIL_DSO | DETAIL_SYMBOL,
         .starts_with_callers = true,
-        .names_ips = true,
-        .names_callers = true,
     };
     struct context *context = job->context;
     struct folder folder = {
