@@ -10,7 +10,7 @@
 #define LARGEST_RAW_TABLE (28 * MIB)
 // Each drain costs a pass over the symbol tables, so after this many an index pays.
 #define DRAINS_BEFORE_INDEXES 4
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE 24
 
 // What sets a sample apart besides its frames. It has no padding, since it is hashed as bytes.
 struct sample_head {

@@ -61,10 +61,11 @@ struct raw_stacks {
 // Fetches the stack that a search would try first. The index's slot should have been fetched.
 static inline void raw_stacks_prefetch(const struct raw_stacks *raw, struct fingerprint fingerprint)
 {
-    const struct id_table *index = &raw->stack_index;
-    u32 id = index->slots ? index->slots[(u32)fingerprint.low & index->mask].id_plus_one : 0;
-    if (id)
-        __builtin_prefetch(&raw->stacks.items[id - 1]);
+    u32 at = (u32)fingerprint.low, id = id_table_next(&raw->stack_index, (u32)fingerprint.low, &at);
+    if (id != NO_ID) {
+        __builtin_prefetch(&raw->stacks.items[id].fingerprint);
+        __builtin_prefetch(&raw->stacks.items[id].sums.count);
+    }
 }
 
 // Null if it is new.

@@ -54,7 +54,8 @@ static inline bool same_text(const char *a, const char *b)
 
 static inline bool starts_with(const char *text, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    // The first byte settles most cases without a call.
+    return !*prefix || (*text == *prefix && strncmp(text, prefix, strlen(prefix)) == 0);
 }
 
 static inline bool ends_with(const char *text, const char *suffix)

@@ -5,6 +5,7 @@ sources += files(
   'event_name.c',
   'features.c',
   'feed.c',
+  'read_ahead.c',
   'reader.c',
   'record.c',
   'recording.c',
