@@ -2,6 +2,7 @@
 
 #include "analysis/view_columns.h"
 #include "base/context.h"
+#include "base/digits.h"
 #include "base/suggest.h"
 
 #include <inttypes.h>
@@ -114,7 +115,10 @@ void describe_function(struct places *places, const struct place *place, struct 
         describe_text(place_name(places, place, false), cell, order);
         return;
     }
-    text_format(cell, "%#.16" PRIx64, place->value);
+    char *at = text_reserve(cell, 2 + 32);
+    if (at) // as perf's "%#.16x", which gives zero no prefix
+        text_commit(cell,
+                    put_wide_hex(place->value ? PUT_LITERAL(at, "0x") : at, place->value, '0'));
     order_by_number(order, place->value);
 }
 

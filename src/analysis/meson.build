@@ -28,6 +28,7 @@ sources += files(
   'problems.c',
   'profile.c',
   'raw_stacks.c',
+  'row_key.c',
   'rows.c',
   'stored_stacks.c',
   'trace_fields.c',

@@ -30,7 +30,16 @@ enum {
 struct wanted_row {
     const u8 *key;
     size_t key_size;
-    u64 last_stack;
+};
+
+// What one thread gathers.
+struct share {
+    char padding[64];    // keeps what other threads read off these cache lines
+    struct tally *tally; // keyed by the row's number, big-endian, and then the path
+    struct text scratch;
+    u64 *weights;
+    u64 *last_stacks; // for each wanted row, the number of the last that was in it
+    u64 stack_number;
 };
 
 struct paths {
@@ -39,10 +48,8 @@ struct paths {
     enum path_key key;
     VEC(struct wanted_row) wanted;
     struct id_table index;
-    struct tally *tally; // keyed by the row's number, big-endian, and then the path
-    struct text scratch;
     u64 least;
-    u64 *weights; // null if nothing is too light
+    u64 *weights; // the first share's; null if nothing is too light
 
     bool has_pending;
     struct tally_entry pending; // read, but of a later row
@@ -50,7 +57,17 @@ struct paths {
     bool counts_branches;
     VEC(struct branch_counts) branches; // of the path in hand
     struct text last_places;            // as its key has them
+
+    struct share shares[MOST_SHARES]; // the first ends up with everything
 };
+
+static bool begin_share(struct context *context, struct share *share, unsigned count)
+{
+    share->scratch = text_empty(context);
+    share->tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES},
+                                context_share(context, 15, SIZE_MAX) / count);
+    return share->tally;
+}
 
 static struct paths *create(struct context *context, struct rows *rows, enum path_key key)
 {
@@ -61,12 +78,9 @@ static struct paths *create(struct context *context, struct rows *rows, enum pat
         .rows = rows,
         .context = context,
         .key = key,
-        .tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES},
-                              context_share(context, 15, SIZE_MAX)),
-        .scratch = text_empty(context),
         .last_places = text_empty(context),
     };
-    if (paths->tally)
+    if (begin_share(context, paths->shares, 1))
         return paths;
     paths_destroy(paths);
     return NULL;
@@ -88,11 +102,14 @@ void paths_destroy(struct paths *paths)
         return;
     vec_free(paths->context, &paths->wanted);
     id_table_free(paths->context, &paths->index);
-    tally_destroy(paths->tally);
-    text_free(&paths->scratch);
+    for (struct share *share = paths->shares; share < paths->shares + MOST_SHARES; share++) {
+        tally_destroy(share->tally);
+        mem_free(paths->context, share->scratch.bytes);
+        mem_free(paths->context, share->weights);
+        mem_free(paths->context, share->last_stacks);
+    }
     text_free(&paths->last_places);
     vec_free(paths->context, &paths->branches);
-    mem_free(paths->context, paths->weights);
     mem_free(paths->context, paths);
 }
 
@@ -119,31 +136,42 @@ static u32 find_row(const struct paths *paths, const u8 *key, size_t size)
     return NO_ID;
 }
 
-static u64 *weight_of(const struct paths *paths, const struct place *place)
+static u64 *weight_of(u64 *weights, const struct place *place)
 {
-    return &paths->weights[hash_pair(place->value, place->origin) % WEIGHT_COUNT];
+    return &weights[hash_pair(place->value, place->origin) % WEIGHT_COUNT];
 }
 
 static bool is_light(const struct paths *paths, const struct place *place)
 {
-    return paths->weights && *weight_of(paths, place) < paths->least;
+    return paths->weights && *weight_of(paths->weights, place) < paths->least;
 }
 
-static bool weigh_functions(struct paths *paths)
+static bool weigh_stack(void *argument, unsigned share, const struct stack *stack)
+{
+    const struct paths *paths = argument;
+    struct cursor chain = stack->chain;
+    for (struct place place = stack->ip;; place = unpack_place(&chain)) {
+        u64 *weight = weight_of(paths->shares[share].weights, &place);
+        *weight = add_saturating(*weight, stack->period);
+        if (!cursor_left(&chain))
+            return true;
+    }
+}
+
+static bool weigh_functions(struct paths *paths, unsigned share_count)
 {
     struct profile *profile = paths->rows->profile;
-    paths->weights = mem_alloc_array(paths->context, MEMORY_TABLES, WEIGHT_COUNT, sizeof(u64));
-    if (!paths->weights || !profile_rewind(profile))
+    for (unsigned i = 0; i < share_count; i++)
+        if (!(paths->shares[i].weights =
+                  mem_alloc_array(paths->context, MEMORY_TABLES, WEIGHT_COUNT, sizeof(u64))))
+            return false;
+    if (!profile_visit(profile, share_count, weigh_stack, paths))
         return false;
-    for (struct stack stack; profile_next(profile, &stack);) {
-        for (struct place place = stack.ip;; place = unpack_place(&stack.chain)) {
-            u64 *weight = weight_of(paths, &place);
-            *weight = add_saturating(*weight, stack.period);
-            if (!cursor_left(&stack.chain))
-                break;
-        }
-    }
-    return true;
+    u64 *weights = paths->weights = paths->shares[0].weights;
+    for (unsigned i = 1; i < share_count; i++)
+        for (size_t at = 0; at < WEIGHT_COUNT; at++)
+            weights[at] = add_saturating(weights[at], paths->shares[i].weights[at]);
+    return profile_rewind(profile);
 }
 
 // Ends the chain before its first light frame. Returns whether there was one.
@@ -161,58 +189,62 @@ static bool cut_chain(const struct paths *paths, struct cursor *chain)
 }
 
 // Stacks may hold details that only the rows tell apart.
-static void append_places(struct paths *paths, struct cursor chain)
+static void append_places(const struct paths *paths, struct text *key, struct cursor chain)
 {
     if (!paths->rows ||
         (paths->key == PATH_BY_FUNCTION && !paths->rows->profile->has_branch_notes &&
          !(paths->rows->layout->details &
            (DETAIL_OFFSET | DETAIL_LINE | DETAIL_FILE | DETAIL_START)))) {
-        text_append(&paths->scratch, chain.at, cursor_left(&chain));
+        text_append(key, chain.at, cursor_left(&chain));
         return;
     }
-    for (char *room;
-         cursor_left(&chain) && (room = text_reserve(&paths->scratch, 1 + LARGEST_PACKED_PLACE));) {
+    for (char *room; cursor_left(&chain) && (room = text_reserve(key, 1 + LARGEST_PACKED_PLACE));) {
         struct place place = unpack_place(&chain);
         if (paths->counts_branches)
             *room++ = PLACE_FOLLOWS;
         place.start = place.branch_note = 0;
         place.line = paths->key == PATH_BY_FUNCTION ? 0 : place.line;
         place.offset = paths->key == PATH_BY_ADDRESS ? place.offset : 0;
-        text_commit(&paths->scratch, (char *)pack_place((u8 *)room, &place));
+        text_commit(key, (char *)pack_place((u8 *)room, &place));
     }
 }
 
-static void append_notes(struct paths *paths, struct cursor chain)
+static void append_notes(struct text *key, struct cursor chain)
 {
-    text_add_char(&paths->scratch, NOTES_FOLLOW);
-    for (char *room;
-         cursor_left(&chain) && (room = text_reserve(&paths->scratch, LARGEST_PACKED_NUMBER));)
-        text_commit(&paths->scratch,
-                    (char *)pack_number((u8 *)room, unpack_place(&chain).branch_note));
+    text_add_char(key, NOTES_FOLLOW);
+    for (char *room; cursor_left(&chain) && (room = text_reserve(key, LARGEST_PACKED_NUMBER));)
+        text_commit(key, (char *)pack_number((u8 *)room, unpack_place(&chain).branch_note));
 }
 
-static bool add_path(struct paths *paths, u32 row, struct cursor chain, const struct stack *stack)
+static bool add_path(const struct paths *paths, struct share *share, u32 row, struct cursor chain,
+                     const struct stack *stack)
 {
     u32 number = HOST_IS_BIG_ENDIAN ? row : __builtin_bswap32(row);
-    paths->scratch.length = 0;
-    text_append(&paths->scratch, &number, ROW_NUMBER_SIZE);
+    share->scratch.length = 0;
+    text_append(&share->scratch, &number, ROW_NUMBER_SIZE);
     bool is_cut = cut_chain(paths, &chain);
-    append_places(paths, chain);
+    append_places(paths, &share->scratch, chain);
     if (paths->counts_branches)
-        append_notes(paths, chain);
+        append_notes(&share->scratch, chain);
     u64 *values = context_failed(paths->context)
                       ? NULL
-                      : tally_values(paths->tally, paths->scratch.bytes, paths->scratch.length);
+                      : tally_values(share->tally, share->scratch.bytes, share->scratch.length);
     if (!values)
         return false;
     values[is_cut ? CUT_PERIOD : WHOLE_PERIOD] += stack->period;
     values[is_cut ? CUT_COUNT : WHOLE_COUNT] += stack->count;
-    return tally_settle(paths->tally);
+    return tally_settle(share->tally);
 }
 
-static bool gather_stack(struct paths *paths, const struct stack *stack, u64 number)
+static bool gather_stack(void *argument, unsigned index, const struct stack *stack)
 {
+    struct paths *paths = argument;
     const struct rows *rows = paths->rows;
+    bool leads_table = rows->seats[stack->circumstances.event].column == 0;
+    if (!leads_table || !cursor_left(&stack->chain))
+        return true;
+    struct share *share = &paths->shares[index];
+    u64 number = ++share->stack_number;
     u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, stack, key);
     struct cursor path = stack->chain, rest = stack->chain;
     for (struct place place = stack->ip;; path = rest, place = unpack_place(&rest)) {
@@ -221,9 +253,9 @@ static bool gather_stack(struct paths *paths, const struct stack *stack, u64 num
                     !rows_accept_place(rows, &place)
                 ? NO_ID
                 : find_row(paths, key, (size_t)(row_key_pack_place(rows, place, place_at) - key));
-        if (row != NO_ID && paths->wanted.items[row].last_stack != number) {
-            paths->wanted.items[row].last_stack = number;
-            if (!add_path(paths, row, path, stack))
+        if (row != NO_ID && share->last_stacks[row] != number) {
+            share->last_stacks[row] = number;
+            if (!add_path(paths, share, row, path, stack))
                 return false;
         }
         if (!rows->layout->sums_children || !cursor_left(&rest))
@@ -234,31 +266,39 @@ static bool gather_stack(struct paths *paths, const struct stack *stack, u64 num
 bool paths_gather(struct paths *paths, u64 least)
 {
     struct profile *profile = paths->rows->profile;
-    paths->least = least;
-    if ((least && !weigh_functions(paths)) || !profile_rewind(profile))
+    if (!profile_rewind(profile))
         return false;
-    struct stack stack;
-    for (u64 number = 1; profile_next(profile, &stack); number++) {
-        bool leads_table = paths->rows->seats[stack.circumstances.event].column == 0;
-        if (leads_table && cursor_left(&stack.chain) && !gather_stack(paths, &stack, number))
+    unsigned count = rows_share_count(paths->rows);
+    for (unsigned i = 0; i < count; i++)
+        if ((i && !begin_share(paths->context, &paths->shares[i], 2 * count)) ||
+            !(paths->shares[i].last_stacks =
+                  mem_alloc_array(paths->context, MEMORY_TABLES, paths->wanted.count, sizeof(u64))))
             return false;
+    paths->least = least;
+    if ((least && !weigh_functions(paths, count)) ||
+        !profile_visit(profile, count, gather_stack, paths))
+        return false;
+    for (unsigned i = 1; i < count; i++) {
+        (void)!tally_absorb(paths->shares->tally, paths->shares[i].tally);
+        paths->shares[i].tally = NULL;
     }
-    return tally_rewind(paths->tally);
+    return paths_rewind(paths);
 }
 
 bool paths_add_plain(struct paths *paths, struct cursor places, u64 period)
 {
-    return add_path(paths, 0, places, &(struct stack){.period = period, .count = 1});
+    return add_path(paths, paths->shares, 0, places, &(struct stack){.period = period, .count = 1});
 }
 
 bool paths_rewind(struct paths *paths)
 {
-    return tally_rewind(paths->tally);
+    return tally_rewind(paths->shares->tally);
 }
 
 static bool has_pending(struct paths *paths)
 {
-    return paths->has_pending || (paths->has_pending = tally_next(paths->tally, &paths->pending));
+    return paths->has_pending ||
+           (paths->has_pending = tally_next(paths->shares->tally, &paths->pending));
 }
 
 static void take_pending(struct paths *paths, struct path *path)
@@ -274,12 +314,12 @@ static void take_pending(struct paths *paths, struct path *path)
 // Sums the pending entry, whose places `key` starts at, with those that differ only in their notes.
 static bool take_alike(struct paths *paths, struct cursor key, struct path *path)
 {
-    struct text *start = &paths->last_places;
-    paths->scratch.length = start->length = paths->branches.count = 0;
+    struct text *start = &paths->last_places, *places = &paths->shares->scratch;
+    places->length = start->length = paths->branches.count = 0;
     while (cursor_u8(&key) == PLACE_FOLLOWS) {
         const u8 *place = key.at;
         unpack_place(&key);
-        text_append(&paths->scratch, place, (size_t)(key.at - place));
+        text_append(places, place, (size_t)(key.at - place));
         if (!vec_push(paths->context, &paths->branches, (struct branch_counts){0}))
             return false;
     }
@@ -296,7 +336,7 @@ static bool take_alike(struct paths *paths, struct cursor key, struct path *path
         take_pending(paths, path);
     } while (has_pending(paths) && paths->pending.size >= start->length &&
              memcmp(paths->pending.key, start->bytes, start->length) == 0);
-    path->places = cursor_over(paths->scratch.bytes, paths->scratch.length, false);
+    path->places = cursor_over(places->bytes, places->length, false);
     path->branches = paths->branches.items;
     return true;
 }

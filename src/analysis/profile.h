@@ -132,6 +132,18 @@ void profile_destroy(struct profile *profile);
 MUST_CHECK bool profile_rewind(struct profile *profile);
 bool profile_next(struct profile *profile, struct stack *stack);
 
+#define MOST_SHARES 4U
+
+// Among how many threads the stacks are worth sharing. Call it after profile_rewind().
+unsigned profile_share_count(const struct profile *profile);
+
+// Then this visits every stack, until `visit` returns false. The calls with one `share`, which is
+// below `share_count`, are on one thread. With more than one, they must not use the places' strings
+// or names.
+MUST_CHECK bool profile_visit(struct profile *profile, unsigned share_count,
+                              bool (*visit)(void *argument, unsigned share, const struct stack *),
+                              void *argument);
+
 #define LARGEST_PACKED_CIRCUMSTANCES (6 * LARGEST_PACKED_NUMBER)
 
 u8 *pack_circumstances(u8 *at, const struct circumstances *circumstances);

@@ -72,47 +72,6 @@ static void head_columns(const struct rows *rows, struct table *table, u16 machi
     }
 }
 
-static u8 *pack_start(const struct rows *rows, unsigned level, const struct stack *stack, u8 *at)
-{
-    unsigned details = rows->layout->level_details[level];
-    const struct circumstances *all = &stack->circumstances;
-    struct circumstances kept = {
-        .event = rows->seats[all->event].table,
-        .comm = details & DETAIL_COMM ? all->comm : 0,
-        .parent = details & DETAIL_PARENT ? all->parent : 0,
-        .cpu = details & DETAIL_CPU ? all->cpu : 0,
-        .time = details & DETAIL_TIME ? all->time : 0,
-        .thread = details & DETAIL_THREAD    ? all->thread
-                  : details & DETAIL_PROCESS ? all->thread->leader
-                                             : NULL,
-    };
-    at = pack_circumstances(at, &kept);
-    return details & DETAIL_FACTS ? pack_facts(at, stack->facts, rows->layout->level_facts[level])
-                                  : at;
-}
-
-u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at)
-{
-    return pack_start(rows, rows->layout->level_count - 1, stack, at);
-}
-
-static u32 file_of(struct places *places, u32 line)
-{
-    const char *text = line ? places_string(places, line - 1) : NULL;
-    const char *colon = text ? strrchr(text, ':') : NULL;
-    return colon
-               ? string_table_add(places->context, &places->strings, text, (size_t)(colon - text)) +
-                     1
-               : 0;
-}
-
-static u32 symbol_size_of(const struct origin *origin, const struct place *place)
-{
-    struct symbols *symbols =
-        place->kind == PLACE_SYMBOL ? image_symbols(origin->binary->image) : NULL;
-    return symbols ? symbols_describe(symbols, (u32)place->value).size : 0;
-}
-
 bool rows_check_place(const struct rows *rows, const struct place *place)
 {
     const char *part = rows->options.symbol_part;
@@ -120,46 +79,10 @@ bool rows_check_place(const struct rows *rows, const struct place *place)
            (!part || strstr(place_name(&rows->profile->places, place, true), part));
 }
 
-static u8 *pack_end(const struct rows *rows, unsigned details, struct place place, u8 *at)
+unsigned rows_share_count(const struct rows *rows)
 {
-    struct places *places = &rows->profile->places;
-    const struct origin *origin = place_origin(places, &place);
-    if (details & DETAIL_DSO)
-        at = pack_number(at, origin->name);
-    if (details & DETAIL_FILE)
-        at = pack_number(at, file_of(places, place.line));
-    if (details & DETAIL_SYMBOL_SIZE)
-        at = pack_number(at, symbol_size_of(origin, &place));
-    if (!(details & (DETAIL_SYMBOL | DETAIL_LINE)))
-        return at;
-    place.branch_note = 0;
-    place.line = details & DETAIL_LINE ? place.line : 0;
-    bool stands_for_line = details & DETAIL_LINE && !place.line && origin->binary;
-    if (!(details & DETAIL_OFFSET) && !stands_for_line)
-        place.offset = 0;
-    if (place.kind == PLACE_INLINED) // it is one row, whatever it is inlined into
-        place.start = 0;
-    if (!(details & DETAIL_SYMBOL) && place.line)
-        place = (struct place){.line = place.line};
-    else if (!(details & DETAIL_SYMBOL) && place.kind == PLACE_ADDRESS)
-        place.value = 0;
-    return pack_place(at, &place);
-}
-
-u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at)
-{
-    return pack_end(rows, rows->layout->details, place, at);
-}
-
-struct row_key unpack_row_key(unsigned details, struct cursor cursor)
-{
-    struct row_key key = {.circumstances = unpack_circumstances(&cursor)};
-    key.facts = details & DETAIL_FACTS ? unpack_facts(&cursor) : (struct cursor){0};
-    key.dso = details & DETAIL_DSO ? (u32)cursor_uleb(&cursor) : 0;
-    key.file = details & DETAIL_FILE ? (u32)cursor_uleb(&cursor) : 0;
-    key.symbol_size = details & DETAIL_SYMBOL_SIZE ? (u32)cursor_uleb(&cursor) : 0;
-    key.place = unpack_place(&cursor);
-    return key;
+    bool uses_strings = rows->options.symbol_part || rows->layout->details & DETAIL_FILE;
+    return uses_strings ? 1 : profile_share_count(rows->profile);
 }
 
 static u64 count_places(struct cursor chain)
@@ -179,6 +102,7 @@ struct summing {
     u64 number, depth;
     struct cursor path; // from the frame in hand on
     bool is_at_ip;
+    char padding[64]; // keeps the next share's state off these cache lines
 };
 
 static void add_measures(const struct summing *summing, u64 *values, bool is_new_to_row)
@@ -228,7 +152,8 @@ static bool add_to_levels(struct summing *summing, struct place place)
         if (!room)
             return false;
         u8 *start = room + sizeof(u16);
-        u8 *end = pack_end(rows, details, place, pack_start(rows, level, &summing->stack, start));
+        u8 *end = level_key_pack_place(rows, details, place,
+                                       level_key_pack_start(rows, level, &summing->stack, start));
         memcpy(room, &(u16){(u16)(end - start)}, sizeof(u16));
         text_commit(key, (char *)end);
         if (!add_to_row(summing, key->bytes, key->length))
@@ -237,8 +162,10 @@ static bool add_to_levels(struct summing *summing, struct place place)
     return true;
 }
 
-static bool sum_stack(struct summing *summing)
+static bool sum_stack(void *argument, unsigned share, const struct stack *stack)
 {
+    struct summing *summing = (struct summing *)argument + share;
+    summing->stack = *stack;
     const struct rows *rows = summing->rows;
     u8 key[LARGEST_ROW_KEY], *place_at = row_key_pack_start(rows, &summing->stack, key);
     struct cursor chain = summing->stack.chain;
@@ -417,21 +344,37 @@ static bool sort_rows(struct rows *rows, struct tally *sums)
     return tally_rewind(rows->sorted);
 }
 
-static bool fill(struct rows *rows)
+// Null if the context failed.
+static struct tally *sum_stacks(struct rows *rows, size_t allowance)
 {
     struct context *context = rows->profile->context;
     u32 figures = (u32)rows_figure_count(rows);
+    struct tally_shape shape = {figures, figures + SUM_EXTRAS};
+    struct summing shares[MOST_SHARES] = {0};
+    unsigned count = rows_share_count(rows);
+    for (unsigned i = 0; i < count; i++)
+        shares[i] = (struct summing){rows, tally_create(context, shape, allowance / count),
+                                     text_empty(context)};
+    bool is_fine =
+        !context_failed(context) && profile_visit(rows->profile, count, sum_stack, shares);
+    for (unsigned i = 0; i < count; i++) {
+        text_free(&shares[i].levels);
+        if (!is_fine)
+            tally_destroy(shares[i].sums);
+        else if (i)
+            (void)!tally_absorb(shares[0].sums, shares[i].sums);
+    }
+    return is_fine ? shares[0].sums : NULL;
+}
+
+static bool fill(struct rows *rows)
+{
+    struct context *context = rows->profile->context;
     size_t allowance = context_share(context, 15, SIZE_MAX);
-    struct tally *sums =
-        tally_create(context, (struct tally_shape){figures, figures + SUM_EXTRAS}, allowance);
-    rows->sorted =
-        tally_create(context, (struct tally_shape){0, figures + SORTED_EXTRAS, true}, allowance);
-    bool is_fine = sums && rows->sorted && profile_rewind(rows->profile);
-    struct summing summing = {rows, sums, text_empty(context)};
-    while (is_fine && profile_next(rows->profile, &summing.stack))
-        is_fine = sum_stack(&summing);
-    text_free(&summing.levels);
-    is_fine = is_fine && tally_rewind(sums) && sort_rows(rows, sums);
+    struct tally *sums = profile_rewind(rows->profile) ? sum_stacks(rows, allowance) : NULL;
+    struct tally_shape shape = {0, (u32)rows_figure_count(rows) + SORTED_EXTRAS, true};
+    rows->sorted = tally_create(context, shape, allowance);
+    bool is_fine = sums && rows->sorted && tally_rewind(sums) && sort_rows(rows, sums);
     tally_destroy(sums);
     return is_fine;
 }

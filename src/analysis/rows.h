@@ -106,6 +106,9 @@ static inline bool rows_accept_place(const struct rows *rows, const struct place
            rows_check_place(rows, place);
 }
 
+// As profile_share_count(), for a visitor that accepts places and packs keys.
+unsigned rows_share_count(const struct rows *rows);
+
 // The period that a row's call graph accounts for: that of its table's first event.
 static inline u64 row_weight(const struct rows *rows, const u64 *figures)
 {
@@ -119,5 +122,9 @@ static inline u64 row_weight(const struct rows *rows, const u64 *figures)
 // A row's key is packed in two steps, since a stack's frames share the first. Each returns the end.
 u8 *row_key_pack_start(const struct rows *rows, const struct stack *stack, u8 *at);
 u8 *row_key_pack_place(const struct rows *rows, struct place place, u8 *at);
+// The same for one level of a hierarchy.
+u8 *level_key_pack_start(const struct rows *rows, unsigned level, const struct stack *stack,
+                         u8 *at);
+u8 *level_key_pack_place(const struct rows *rows, unsigned details, struct place place, u8 *at);
 // `details` are those of the row's level.
 struct row_key unpack_row_key(unsigned details, struct cursor cursor);

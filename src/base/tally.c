@@ -9,11 +9,13 @@
 #include "base/sort.h"
 #include "base/vec.h"
 #include "base/window.h"
+#include "base/workers.h"
 
 // Beyond this, sorted runs are faster than a table that misses every cache.
 #define LARGEST_ALLOWANCE (48 * MIB)
 #define RUN_WINDOW (16 * KIB - 16)
 #define PREFETCH_DISTANCE 6
+#define SORTED_IN_HALVES_FROM 8192
 #define WRITE_BUFFER (32 * KIB)
 
 struct entry {
@@ -45,7 +47,8 @@ struct tally {
     VEC(struct handle) handles;
     struct id_table index;
     bool is_sorted;
-    size_t next_handle;
+    size_t split;   // the handles before it are sorted, and so are the others
+    size_t next[2]; // in each of those parts
 
     struct spool *spool;
     VEC(struct run) runs;
@@ -252,6 +255,12 @@ static bool open_readers(struct tally *tally, size_t count)
     return !context_failed(tally->context);
 }
 
+static void combine(const struct tally *tally, u64 *values, const u64 *more)
+{
+    for (u32 i = 0; i < tally->shape.value_count; i++)
+        values[i] = i < tally->shape.sum_count ? values[i] + more[i] : MAX(values[i], more[i]);
+}
+
 static const struct entry *merge_next(struct tally *tally)
 {
     struct run_reader *first = tally->readers.items;
@@ -268,10 +277,7 @@ static const struct entry *merge_next(struct tally *tally)
         sift_down(tally, 0);
         if (!tally->readers.count || compare_keys(tally, first->head, merged) != 0)
             return merged;
-        for (u32 i = 0; i < tally->shape.value_count; i++)
-            merged->values[i] = i < tally->shape.sum_count
-                                    ? merged->values[i] + first->head->values[i]
-                                    : MAX(merged->values[i], first->head->values[i]);
+        combine(tally, merged->values, first->head->values);
     }
     return NULL;
 }
@@ -291,14 +297,37 @@ static bool merge_runs(struct tally *tally, size_t count)
     return end_run(tally, start);
 }
 
+static void sort_second_part(void *argument)
+{
+    const struct tally *tally = argument;
+    sort_from(tally, tally->handles.items + tally->split, tally->handles.count - tally->split, 0);
+}
+
+// With a spare thread each half is sorted apart, and reading merges them.
+static void sort_for_reading(struct tally *tally)
+{
+    struct task task = {0};
+    size_t count = tally->split = tally->handles.count;
+    if (tally->shape.any_order)
+        return;
+    if (count >= SORTED_IN_HALVES_FROM && workers_allowed(tally->context) > 1) {
+        tally->split = count / 2;
+        if (!task_start(tally->context, &task, sort_second_part, tally))
+            tally->split = count;
+    }
+    sort_from(tally, tally->handles.items, tally->split, 0);
+    task_finish(tally->context, &task);
+}
+
 bool tally_rewind(struct tally *tally)
 {
     if (!tally->spool) {
         id_table_free(tally->context, &tally->index);
-        if (!tally->is_sorted && !tally->shape.any_order)
-            sort_from(tally, tally->handles.items, tally->handles.count, 0);
+        if (!tally->is_sorted)
+            sort_for_reading(tally);
         tally->is_sorted = true;
-        tally->next_handle = 0;
+        tally->next[0] = 0;
+        tally->next[1] = tally->split;
         return !context_failed(tally->context);
     }
     if (tally->handles.count && !spill(tally))
@@ -311,17 +340,55 @@ bool tally_rewind(struct tally *tally)
     return open_readers(tally, tally->runs.count);
 }
 
+static struct tally_entry view_of(const struct tally *tally, const struct entry *entry)
+{
+    return (struct tally_entry){key_of(tally, entry), entry->key_size, entry->values};
+}
+
+size_t tally_count_at_hand(const struct tally *tally)
+{
+    return tally->spool ? 0 : tally->handles.count;
+}
+
+struct tally_entry tally_entry_at(const struct tally *tally, size_t index)
+{
+    if (index + PREFETCH_DISTANCE < tally->handles.count)
+        prefetch_entry(tally->handles.items[index + PREFETCH_DISTANCE].entry);
+    return view_of(tally, tally->handles.items[index].entry);
+}
+
+// The part whose next handle comes first, or -1 at the end.
+static int next_part(const struct tally *tally)
+{
+    const struct handle *handles = tally->handles.items;
+    bool has_first = tally->next[0] < tally->split;
+    if (tally->next[1] >= tally->handles.count)
+        return has_first ? 0 : -1;
+    return !has_first ||
+           compare_keys(tally, handles[tally->next[1]].entry, handles[tally->next[0]].entry) < 0;
+}
+
 bool tally_next(struct tally *tally, struct tally_entry *entry)
 {
-    const struct entry *next = NULL;
-    if (tally->spool)
-        next = merge_next(tally);
-    else if (tally->next_handle < tally->handles.count)
-        next = tally->handles.items[tally->next_handle++].entry;
-    if (tally->next_handle + PREFETCH_DISTANCE < tally->handles.count)
-        prefetch_entry(tally->handles.items[tally->next_handle + PREFETCH_DISTANCE].entry);
-    if (!next || context_failed(tally->context))
-        return false;
-    *entry = (struct tally_entry){key_of(tally, next), next->key_size, next->values};
-    return true;
+    const struct entry *merged = tally->spool ? merge_next(tally) : NULL;
+    int part = tally->spool ? -1 : next_part(tally);
+    if (merged)
+        *entry = view_of(tally, merged);
+    else if (part >= 0)
+        *entry = tally_entry_at(tally, tally->next[part]++);
+    return (merged || part >= 0) && !context_failed(tally->context);
+}
+
+bool tally_absorb(struct tally *tally, struct tally *other)
+{
+    other->shape.any_order = true;
+    bool is_fine = tally_rewind(other);
+    for (struct tally_entry entry; is_fine && tally_next(other, &entry);) {
+        u64 *values = tally_values(tally, entry.key, entry.size);
+        if (values)
+            combine(tally, values, entry.values);
+        is_fine = values && tally_settle(tally);
+    }
+    tally_destroy(other);
+    return !context_failed(tally->context);
 }

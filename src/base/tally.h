@@ -36,5 +36,14 @@ struct tally_entry {
     const u64 *values;
 };
 
+// Adds all of `other`, which has the same shape, before the updates end. It destroys `other`.
+MUST_CHECK bool tally_absorb(struct tally *tally, struct tally *other);
+
 // Each key once, in memcmp order; a prefix comes first. False at the end or if the context failed.
 bool tally_next(struct tally *tally, struct tally_entry *entry);
+
+// After tally_rewind(): how many entries tally_entry_at() can give, to any thread and in
+// no particular order. It is 0 if the
+// table has spilled.
+size_t tally_count_at_hand(const struct tally *tally);
+struct tally_entry tally_entry_at(const struct tally *tally, size_t index);

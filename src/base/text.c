@@ -48,10 +48,23 @@ void text_format(struct text *text, const char *format, ...)
     }
 }
 
+// How many bytes, in whole words, are plainly printable ASCII.
+static size_t plain_length(const char *name, size_t length)
+{
+    const u64 each = 0x0101010101010101ULL;
+    size_t at = 0;
+    for (u64 word; at + sizeof word <= length; at += sizeof word) {
+        memcpy(&word, name + at, sizeof word);
+        if ((word | (word - ' ' * each) | (word + each)) & 0x80 * each)
+            break;
+    }
+    return at;
+}
+
 void text_add_printable(struct text *text, const char *name, size_t length)
 {
     size_t copied = 0;
-    for (size_t at = 0; at < length;) {
+    for (size_t at = plain_length(name, length); at < length;) {
         size_t control = control_length((const u8 *)name + at, length - at);
         if (LIKELY(!control)) {
             at++;

@@ -1,8 +1,8 @@
 #include "output/graph_text.h"
 
 #include "base/context.h"
+#include "base/digits.h"
 #include "base/sort.h"
-#include "output/digits.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 // of what `script` does.
 #pragma once
 
-#include "output/digits.h"
+#include "base/digits.h"
 #include "output/script_line.h"
 
 #include <inttypes.h>
@@ -55,7 +55,7 @@ static ALWAYS_INLINE void append_frame(field_set fields, char before, u64 addres
     if (UNLIKELY(!at))
         return;
     *at = before;
-    at = put_hex(at + (before != '\0'), address, 16);
+    at = put_wide_hex(at + (before != '\0'), address, ' ');
     if (fields & FIELD(SYM))
         at = put_symbol(PUT_LITERAL(at, " "), fields, function.name, function.offset);
     if (fields & (FIELD(DSO) | FIELD(DSOFF)) && !function.is_inlined)

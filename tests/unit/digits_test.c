@@ -1,4 +1,4 @@
-#include "output/digits.h"
+#include "base/digits.h"
 
 #include <inttypes.h>
 #include <setjmp.h>

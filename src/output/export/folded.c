@@ -2,7 +2,7 @@
 // text. That of one recording is sorted by folded_lines.h if it fits, and any other by a tally.
 #include "analysis/profile.h"
 #include "base/context.h"
-#include "output/digits.h"
+#include "base/digits.h"
 #include "output/export/export.h"
 #include "output/export/folded_lines.h"
 

@@ -2,7 +2,7 @@
 // it. Each track is a thread with tables of its own, stored column by column. A function has one
 // frame, with the same index.
 #include "base/context.h"
-#include "output/digits.h"
+#include "base/digits.h"
 #include "output/export/json/json.h"
 #include "output/export/json/tracks.h"
 

@@ -1,8 +1,8 @@
 #include "output/export/json/json.h"
 
 #include "base/context.h"
+#include "base/digits.h"
 #include "base/quote.h"
-#include "output/digits.h"
 
 #define LONGEST_TAIL (8 * KIB)
 

@@ -1,6 +1,6 @@
 // JSON Lines: an object for each sample, in time order, with its whole stack.
 #include "base/context.h"
-#include "output/digits.h"
+#include "base/digits.h"
 #include "output/export/export.h"
 #include "output/export/json/json.h"
 #include "resolve/sample_stream.h"

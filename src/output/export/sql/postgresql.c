@@ -1,7 +1,7 @@
 // Tables in a PostgreSQL database, written in one transaction through libpq, which is loaded on
 // demand. A connection can copy into one table at a time, so rows wait in a buffer for each.
 #include "base/context.h"
-#include "output/digits.h"
+#include "base/digits.h"
 #include "output/export/sql/database.h"
 
 // What libpq and the TLS, Kerberos and LDAP libraries that it brings hold outside the budget.

@@ -80,6 +80,28 @@ static ALWAYS_INLINE char *put_hex(char *at, u64 value, unsigned width)
     return at + count;
 }
 
+// As put_hex() with a width of 16, but with any padding, and all digits at once.
+static ALWAYS_INLINE char *put_wide_hex(char *at, u64 value, char pad)
+{
+    unsigned blanks = (unsigned)__builtin_clzll(value | 1) / 4;
+#if __has_builtin(__builtin_shufflevector) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    typedef signed char bytes __attribute__((vector_size(16)));
+    typedef u64 words __attribute__((vector_size(16)));
+    words packed = {__builtin_bswap64(value), 0};
+    bytes digits = __builtin_shufflevector((bytes)(packed >> 4), (bytes)packed, 0, 16, 1, 17, 2, 18,
+                                           3, 19, 4, 20, 5, 21, 6, 22, 7, 23) &
+                   15;
+    bytes is_blank =
+        (bytes){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} < (signed char)blanks;
+    digits += ((digits > 9) & ('a' - '0' - 10)) + (is_blank & (signed char)(pad - '0')) + '0';
+    memcpy(at, &digits, 16);
+#else
+    put_hex(at, value, 16);
+    memset(at, pad, blanks);
+#endif
+    return at + 16;
+}
+
 static ALWAYS_INLINE char *put_bytes(char *at, const void *bytes, size_t size)
 {
     memcpy(at, bytes, size);
