@@ -17,8 +17,26 @@ static u32 block_shift_for(const struct symbols *symbols, enum lookup_pattern pa
 
 static size_t outline_size(const struct outline_plan *plan)
 {
+    size_t count = (plan->symbols->count >> plan->block_shift) + 1;
     return sizeof(struct symbol_outline) +
-           ((plan->symbols->count >> plan->block_shift) + 1) * sizeof(struct outline_block);
+           (count + count / BLOCKS_PER_GROUP + 1) * sizeof(struct outline_block);
+}
+
+static ALWAYS_INLINE void widen(struct outline_block *block, struct outline_block part)
+{
+    block->first_start = MIN(block->first_start, part.first_start);
+    block->last_start = MAX(block->last_start, part.last_start);
+    block->last_covered = MAX(block->last_covered, part.last_covered);
+}
+
+static void span_groups(struct symbol_outline *outline)
+{
+    outline->groups = outline->blocks + outline->block_count;
+    for (u32 i = 0; i < outline->block_count; i++) {
+        if (i % BLOCKS_PER_GROUP == 0)
+            outline->groups[i / BLOCKS_PER_GROUP].first_start = UINT64_MAX;
+        widen(&outline->groups[i / BLOCKS_PER_GROUP], outline->blocks[i]);
+    }
 }
 
 static void keep_widest_blocks(struct symbol_outline *outline, struct symbol_scan *scan)
@@ -65,15 +83,14 @@ static void *load_outline(struct context *context, void *argument, size_t *size)
                  entry++) {
                 u64 last =
                     add_saturating(entry->start, tag_is_unsized(entry->tag) ? 0 : entry->size - 1);
-                block.first_start = MIN(block.first_start, entry->start);
-                block.last_start = MAX(block.last_start, entry->start);
-                block.last_covered = MAX(block.last_covered, last);
+                widen(&block, (struct outline_block){entry->start, entry->start, last});
             }
             outline->blocks[index] = block;
         }
     }
     if (!context_failed(context))
         keep_widest_blocks(outline, &scan);
+    span_groups(outline);
     if (!context_failed(context))
         return outline;
     mem_free(context, outline);

@@ -6,6 +6,7 @@
 #include "object/symbol_table.h"
 
 #define MOST_KEPT_ENTRIES 160
+#define BLOCKS_PER_GROUP 16U
 
 struct outline_block {
     u64 first_start, last_start; // the first is above the last if the block has no symbols
@@ -18,6 +19,7 @@ struct symbol_outline {
     // Their entries are kept here instead, and the blocks are marked as empty.
     u32 kept_count;
     struct symbol_entry kept[MOST_KEPT_ENTRIES];
+    struct outline_block *groups; // each spans its blocks, so that they can be skipped together
     struct outline_block blocks[];
 };
 

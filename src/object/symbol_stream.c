@@ -131,36 +131,57 @@ static ALWAYS_INLINE size_t block_slot(const struct pass *pass, const struct out
     return *hint;
 }
 
-// A block matters if it spans an address, or may hold the nearest symbol below one. Returns how
-// many records were read.
+// Notes a start that is known to be in the block's slot. False if the block goes on beyond that.
+static ALWAYS_INLINE bool raise_floor(struct pass *pass, const struct outline_block *block,
+                                      size_t *hint)
+{
+    size_t slot = block_slot(pass, block, hint);
+    if (slot == SIZE_MAX)
+        return true;
+    bool is_within = block->last_start <= pass->addresses[slot];
+    pass->floors[slot] =
+        MAX(pass->floors[slot], is_within ? block->last_start : block->first_start);
+    return is_within;
+}
+
+// A block matters if it spans an address, or may hold the nearest symbol below one.
+static ALWAYS_INLINE bool matters(const struct pass *pass, const struct outline_block *block,
+                                  size_t *hint)
+{
+    size_t slot = block_slot(pass, block, hint);
+    return slot != SIZE_MAX && (block->last_covered >= pass->addresses[slot] ||
+                                block->last_start >= pass->floors[slot]);
+}
+
+// Returns how many records were read.
 static u64 add_outlined(struct pass *pass, const struct symbol_outline *outline,
                         struct symbol_scan *scan)
 {
     const struct outline_block *blocks = outline->blocks;
-    size_t hint = 0, slot;
-    for (u32 i = 0; i < outline->block_count; i++) {
-        if ((slot = block_slot(pass, &blocks[i], &hint)) == SIZE_MAX)
-            continue;
-        u64 known = blocks[i].last_start <= pass->addresses[slot] ? blocks[i].last_start
-                                                                  : blocks[i].first_start;
-        pass->floors[slot] = MAX(pass->floors[slot], known);
-    }
+    size_t hint = 0;
+    u32 count = outline->block_count, table_end = scan->end;
+    for (u32 first = 0; first < count; first += BLOCKS_PER_GROUP)
+        if (!raise_floor(pass, &outline->groups[first / BLOCKS_PER_GROUP], &hint))
+            for (u32 i = first; i < MIN(first + BLOCKS_PER_GROUP, count); i++)
+                raise_floor(pass, &blocks[i], &hint);
     add_entries(pass, outline->kept, outline->kept_count, NULL);
     u64 read = 0;
-    u32 table_end = scan->end;
-    for (u32 i = 0, first = 0; i <= outline->block_count; i++) {
-        if (i < outline->block_count && (slot = block_slot(pass, &blocks[i], &hint)) != SIZE_MAX &&
-            (blocks[i].last_covered >= pass->addresses[slot] ||
-             blocks[i].last_start >= pass->floors[slot]))
+    for (u32 i = 0; i < count; i++) {
+        if (i % BLOCKS_PER_GROUP == 0 &&
+            !matters(pass, &outline->groups[i / BLOCKS_PER_GROUP], &hint)) {
+            i += BLOCKS_PER_GROUP - 1;
             continue;
-        if (first < i) {
-            scan->next = first << outline->block_shift;
-            scan->end = MIN(i << outline->block_shift, table_end);
-            read += (u64)(i - first) << outline->block_shift;
-            while (symbol_scan_next(scan))
-                add_entries(pass, scan->entries, scan->count, scan);
         }
-        first = i + 1;
+        u32 first = i;
+        while (i < count && matters(pass, &blocks[i], &hint))
+            i++;
+        if (i == first)
+            continue;
+        scan->next = first << outline->block_shift;
+        scan->end = MIN(i << outline->block_shift, table_end);
+        read += (u64)(i - first) << outline->block_shift;
+        while (symbol_scan_next(scan))
+            add_entries(pass, scan->entries, scan->count, scan);
     }
     return read;
 }
@@ -206,7 +227,9 @@ bool symbol_stream_lookup(struct symbols *symbols, const u64 *addresses, size_t 
                           struct symbol_hit *hits)
 {
     struct context *context = symbols->context;
-    size_t most = context_share(context, 15, 4 * MIB) / BYTES_PER_ADDRESS + 1;
+    // Only a large table is worth much memory to read just once.
+    size_t allowance = context_share(context, 15, CLAMP((size_t)symbols->count * 4, MIB, 4 * MIB));
+    size_t most = allowance / BYTES_PER_ADDRESS + 1;
     if (count > most)
         symbol_outline_build(symbols, LOOKUP_ONCE);
     for (size_t done = 0; done < count && !context_failed(context); done += most)

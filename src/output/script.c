@@ -368,12 +368,19 @@ static void process(void *argument, struct worker *worker)
         write_batch(script, state, worker);
         return;
     }
-    if (!script->shows_extras && worker_may_postpone(worker) &&
-        postpone(script->context, state, worker))
-        return;
     worker_open_kernel_for(worker, &state->frames);
-    if (vec_reserve(script->context, &state->names, state->frames.count + NAMES_AHEAD) &&
-        name_cache_lookup(script->names, worker->index, state->frames.items, state->frames.count,
+    const frame_vec *frames = &state->frames;
+    if (!vec_reserve(script->context, &state->names, frames->count + NAMES_AHEAD))
+        return;
+    if (!script->shows_extras && worker_may_postpone(worker)) {
+        // The names stay in the cache for when the batch comes back.
+        (void)!name_cache_lookup_user(script->names, worker->index, frames->items, frames->count,
+                                      state->names.items);
+        name_cache_release(script->names, worker->index);
+        if (postpone(script->context, state, worker))
+            return;
+    }
+    if (name_cache_lookup(script->names, worker->index, frames->items, frames->count,
                           state->names.items))
         write_batch(script, state, worker);
     name_cache_release(script->names, worker->index);

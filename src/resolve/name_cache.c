@@ -433,15 +433,40 @@ static bool publish(struct worker_state *state, size_t arena_growth)
     return is_added;
 }
 
-bool name_cache_lookup(struct name_cache *cache, unsigned worker, const struct frame *frames,
-                       size_t count, const struct frame_names **names)
+static void drop_kernel_misses(struct worker_state *state, const struct frame_names **names)
 {
-    struct worker_state *state = &cache->workers[worker];
+    size_t kept = 0;
+    vec_for_each (miss, &state->misses) {
+        if (binary_is_kernel_code(miss->binary))
+            names[miss->tag] = &no_names;
+        else
+            state->misses.items[kept++] = *miss;
+    }
+    state->misses.count = kept;
+}
+
+static bool look_up(struct worker_state *state, const struct frame *frames, size_t count,
+                    const struct frame_names **names, bool names_kernel)
+{
     for (size_t i = 0; i < NAMES_AHEAD; i++)
         names[count + i] = &no_names;
-    if (!join_generation(cache, state) || !find_known(state, frames, count, names))
+    if (!join_generation(state->cache, state) || !find_known(state, frames, count, names))
         return false;
+    if (!names_kernel)
+        drop_kernel_misses(state, names);
     size_t size_before = state->arena->size;
     return !state->misses.count ||
            (name_misses(state, names) && publish(state, state->arena->size - size_before));
+}
+
+bool name_cache_lookup(struct name_cache *cache, unsigned worker, const struct frame *frames,
+                       size_t count, const struct frame_names **names)
+{
+    return look_up(&cache->workers[worker], frames, count, names, true);
+}
+
+bool name_cache_lookup_user(struct name_cache *cache, unsigned worker, const struct frame *frames,
+                            size_t count, const struct frame_names **names)
+{
+    return look_up(&cache->workers[worker], frames, count, names, false);
 }

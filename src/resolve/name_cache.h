@@ -53,4 +53,8 @@ void name_cache_shrink(struct name_cache *cache);
 MUST_CHECK bool name_cache_lookup(struct name_cache *cache, unsigned worker,
                                   const struct frame *frames, size_t count,
                                   const struct frame_names **names);
+// The same, but frames in the kernel and its modules get no names, so it does not wait for those.
+MUST_CHECK bool name_cache_lookup_user(struct name_cache *cache, unsigned worker,
+                                       const struct frame *frames, size_t count,
+                                       const struct frame_names **names);
 void name_cache_release(struct name_cache *cache, unsigned worker);

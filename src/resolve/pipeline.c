@@ -236,7 +236,7 @@ struct pipeline *pipeline_create(struct recording *recording, struct machine *ma
         .machine = pipeline_machine_of(recording),
         .sequencer = sequencer_create(recording, machine, sequencing),
         .room_to_postpone =
-            recording_sample_fields(recording) & SAMPLE_STACK_USER
+            recording_sample_fields(recording) & (SAMPLE_STACK_USER | SAMPLE_CALLCHAIN)
                 ? (ptrdiff_t)context_share(recording->context, 10, MOST_POSTPONED_BYTES)
                 : 0,
         .sequencer_lock = PTHREAD_MUTEX_INITIALIZER,

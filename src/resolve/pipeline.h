@@ -56,7 +56,7 @@ u16 pipeline_machine_of(const struct recording *recording);
 // take as long as all the rest.
 void worker_open_kernel_for(struct worker *worker, const frame_vec *frames);
 
-// Unwinding needs no names, so it can go ahead while another worker opens the kernel. Where that
+// Unwinding, and naming user code, can go ahead while another worker opens the kernel. Where that
 // is worth it, this sets the batch aside with `work`, which holds `size` bytes, and returns true.
 // `process` must then return. It gets both again later, even if the context has failed, but the
 // samples have lost their extras and deferred chains.
