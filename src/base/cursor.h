@@ -10,8 +10,9 @@
 
 struct cursor {
     const u8 *at, *end;
-    bool swap; // the bytes are not in this machine's order
-    bool overrun;
+    // Flags, but wide enough to leave no padding, which would keep a cursor out of registers.
+    u32 swap; // the bytes are not in this machine's order
+    u32 overrun;
 };
 
 static inline struct cursor cursor_over(const void *bytes, size_t size, bool swap)

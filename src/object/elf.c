@@ -132,7 +132,8 @@ static bool read_headers(struct elf *elf, struct window *window)
     if (!ident || memcmp(ident, ELFMAG, SELFMAG) != 0)
         return false;
     elf->is_64_bit = ident[EI_CLASS] == ELFCLASS64;
-    elf->swap = header.swap = window->swap = (ident[EI_DATA] == ELFDATA2MSB) != HOST_IS_BIG_ENDIAN;
+    elf->swap = window->swap = (ident[EI_DATA] == ELFDATA2MSB) != HOST_IS_BIG_ENDIAN;
+    header.swap = elf->swap;
     elf->type = cursor_u16(&header);
     elf->machine = cursor_u16(&header);
     cursor_u32(&header); // version
