@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
-from builder import Elf, Record, Recording
-from programs import user_chain, with_chains
+from builder import Context, Elf, Record, Recording, Sample
+from programs import (APP_BASE, KERNEL_BASE, SYS_READ, running, user_chain, with_chains,
+                      write_kallsyms)
 
 pytestmark = [pytest.mark.threaded, pytest.mark.unlike_perf]
 
@@ -104,3 +105,70 @@ def test_report_counts(perflite, workload, form):
 def test_report_graphs(perflite, workload, options):
     text = same_for_any_jobs(perflite, "report", workload.paths["file"], *options.split())
     assert f"# Event count (approx.): {SAMPLES}\n" in text
+
+
+def test_inject(perflite, workload):
+    copies = [perflite.folder / f"{jobs}.data" for jobs in (1, 2)]
+    for jobs, copy in enumerate(copies, 1):
+        perflite.succeed("inject", workload.paths["file"], "-B", "-o", copy, "--jobs", jobs)
+    assert [copies[0].read_bytes() == copies[1].read_bytes()] == [True]
+    assert perflite.symbols(copies[1], "-G") == workload.leaves
+
+
+@pytest.fixture(scope="module")
+def many_rows(tmp_path_factory):
+    """Enough distinct stacks, rows and names for each step of a report to take a second thread."""
+    folder, chance, count = tmp_path_factory.mktemp("rows"), random.Random(3), 9000
+    elf = Elf(text_size=4 * count)
+    for number in range(count):
+        elf.function(f"f{number}", 0x1000 + 4 * number, 4)
+    recording = running(elf.write(folder / "app"), with_chains())
+    recording.kernel(KERNEL_BASE, 0x100000)
+    children = Counter()
+    for number in range(count):
+        functions = [number, chance.randrange(count), chance.randrange(8)]
+        chain = user_chain(*(APP_BASE + 0x1001 + 4 * function for function in functions))
+        names = {f"f{function}" for function in functions}
+        if number % 100 == 0:
+            chain = [Context.KERNEL, SYS_READ, *chain]
+            names.add("sys_read")
+        recording.sample(chain[1], chain=chain)
+        children.update(names)
+    kallsyms = write_kallsyms(folder / "kallsyms")
+    return recording.write(folder / "perf.data"), ("--kallsyms", kallsyms), children
+
+
+@pytest.mark.parametrize("options", ["-g none", "-g graph,0.01"])
+def test_report_of_many_rows(perflite, many_rows, options):
+    path, kallsyms, children = many_rows
+    text = same_for_any_jobs(perflite, "report", path, *kallsyms, "-s", "sym", *options.split())
+    rows = [line.split() for line in text.splitlines() if "[.]" in line or "[k]" in line]
+    assert {row[-1]: row[0] for row in rows} == {
+        name: f"{100 * count / 9000:.2f}%" for name, count in children.items()}
+    assert len(rows) == len(children)
+
+
+@pytest.mark.parametrize("form", [{}, dict(big_endian=True), dict(pipe=True), FORMS["zstd pipe"],
+                                  FORMS["directory"]], ids=str)
+def test_stack_dumps_stay_with_their_samples(perflite, form):
+    """Workers read a file's large dumps themselves. Chains and dumps come in every length."""
+    frame_pointer, stack_pointer, counter = 6, 7, 8
+    event = with_chains(also=Sample.REGS_USER | Sample.STACK_USER | Sample.DATA_SRC,
+                        user_registers=7 << frame_pointer, user_stack_size=8192)
+    recording, chance, expected = Recording(event), random.Random(5), []
+    recording.mmap(100, 0x500000, 0x10000, "//anon")
+    for number in range(600):
+        kernel = [KERNEL_BASE + 16 * depth for depth in range(chance.choice([0, 3, 52, 100]))]
+        leaf, caller = 0x500000 + number, 0x508000 + number
+        frame = 16 * chance.randrange(500)
+        stack = bytes(frame + 8) + caller.to_bytes(8, "big" if "big_endian" in form else "little")
+        user = {} if kernel and number % 5 == 0 else dict(stack=stack, registers={
+            frame_pointer: 0x7000 + frame, stack_pointer: 0x7000, counter: leaf})
+        recording.sample([*kernel, leaf][0], chain=[Context.KERNEL, *kernel], **user)
+        expected.append(kernel + ([leaf, caller - 1] if user else []))
+        if number % 100 == 99:
+            recording.round()
+    path = recording.write(perflite.folder / "perf.data", **form)
+    text = same_for_any_jobs(perflite, "script", path, "-F", "ip")
+    assert [[int(word, 16) for word in sample.split()]
+            for sample in text.split("\n\n") if sample.strip()] == expected

@@ -31,8 +31,24 @@ static void decimals_are_as_printf_writes_them(void **state)
     }
 }
 
+static void wide_hex_is_as_printf_writes_it(void **state)
+{
+    (void)state;
+    for (unsigned shift = 0; shift <= 64; shift++) {
+        u64 value = shift < 64 ? 0xfedcba9876543210ULL >> shift : 0;
+        char expected[40], found[40];
+        snprintf(expected, sizeof expected, "%16" PRIx64, value);
+        *put_wide_hex(found, value, ' ') = '\0';
+        assert_string_equal(found, expected);
+        snprintf(expected, sizeof expected, "%016" PRIx64, value);
+        *put_wide_hex(found, value, '0') = '\0';
+        assert_string_equal(found, expected);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(decimals_are_as_printf_writes_them)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(decimals_are_as_printf_writes_them),
+                                       cmocka_unit_test(wide_hex_is_as_printf_writes_it)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,7 @@ unit_tests = [
   'spill',
   'suggest',
   'symbols',
+  'text',
   'window',
 ]
 
