@@ -17,6 +17,7 @@ sources += files(
   'diff_pairing.c',
   'diff_rows.c',
   'drain.c',
+  'drain_frames.c',
   'facts.c',
   'gather.c',
   'hot_functions.c',

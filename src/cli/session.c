@@ -44,7 +44,7 @@ static bool parse_colour(void *target, const char *value, struct option_error *e
 }
 
 const struct option_row session_option_rows[] = {
-    {"jobs", 0, "N", "Use up to N threads (default: the CPUs available)",
+    {"jobs", 0, "N", "Share the work among N threads (default: the CPUs available)",
      OPTION_UNSIGNED(struct session_options, jobs), .least = 1},
     {"max-memory", 0, "SIZE",
      "Keep the whole process within SIZE, such as 64M or 1.5G (default: " MEMORY_VARIABLE

@@ -1,5 +1,6 @@
 sources += files(
   'batch.c',
+  'counters.c',
   'deferred.c',
   'event_switch.c',
   'filter.c',

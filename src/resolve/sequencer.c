@@ -1,8 +1,8 @@
 #include "resolve/sequencer.h"
 
 #include "base/context.h"
-#include "base/hash.h"
 #include "perfdata/reader.h"
+#include "resolve/counters.h"
 #include "resolve/deferred.h"
 #include "resolve/lbr_stitch.h"
 #include "resolve/off_cpu.h"
@@ -15,12 +15,6 @@
 #define LARGEST_BATCH (128 * KIB)
 #define STACK_DUMP_DISCOUNT 2
 #define LEFT_DUMP_DISCOUNT 16 // on top of that
-
-// The last total of a counter that samples read.
-struct counter {
-    u64 id, total;
-    s32 tid;
-};
 
 struct sequencer {
     struct context *context;
@@ -41,8 +35,7 @@ struct sequencer {
     struct event_switch event_switch;
     struct off_cpu_rewriter off_cpu;
     struct deferred_samples deferred;
-    VEC(struct counter) counters;
-    struct id_table counter_index;
+    struct counters counters;
 
     struct sequencer_totals totals;
     u64 malformed, of_unknown_event, of_guests, trace_chunks;
@@ -72,7 +65,8 @@ struct sequencer *sequencer_create(struct recording *recording, struct machine *
     bool has_dumps = recording_sample_fields(recording) & SAMPLE_STACK_USER;
     if (has_dumps)
         sequencer->batch_size *= STACK_DUMP_DISCOUNT;
-    if ((sequencer->options.leaves_dumps &= has_dumps && sequencer->reader))
+    sequencer->options.leaves_dumps &= has_dumps;
+    if (sequencer->options.leaves_dumps && sequencer->reader)
         reader_leave_dumps(sequencer->reader);
     if (options.wants_small_batches)
         sequencer->batch_size /= 4;
@@ -94,8 +88,7 @@ void sequencer_destroy(struct sequencer *sequencer)
     reader_destroy(sequencer->reader);
     deferred_free(&sequencer->deferred);
     off_cpu_rewriter_free(&sequencer->off_cpu);
-    vec_free(sequencer->context, &sequencer->counters);
-    id_table_free(sequencer->context, &sequencer->counter_index);
+    counters_free(sequencer->context, &sequencer->counters);
     mem_free(sequencer->context, sequencer);
 }
 
@@ -261,26 +254,6 @@ static struct batch_item *add_guest_item(struct sequencer *sequencer, struct bat
     return !borrows || borrow_host_maps(host, view) ? item : NULL;
 }
 
-// How much the counter has grown since it was last read.
-static u64 counter_growth(struct sequencer *sequencer, u64 id, s32 tid, u64 total)
-{
-    u32 hash = hash_pair(id, (u32)tid);
-    id_table_for_each_match (at, &sequencer->counter_index, hash) {
-        struct counter *counter = &sequencer->counters.items[at];
-        if (counter->id == id && counter->tid == tid) {
-            // A total falls only when a new thread has the tid of an old one.
-            u64 growth = total >= counter->total ? total - counter->total : total;
-            counter->total = total;
-            return growth;
-        }
-    }
-    bool is_added =
-        vec_push(sequencer->context, &sequencer->counters, (struct counter){id, total, tid}) &&
-        id_table_add(sequencer->context, &sequencer->counter_index, hash,
-                     (u32)sequencer->counters.count - 1);
-    return is_added ? total : 0;
-}
-
 // Replaces the batch's last item by one for each counter in the sample that has grown.
 static void spread_over_counters(struct sequencer *sequencer, struct batch *batch,
                                  const struct record *record)
@@ -296,7 +269,9 @@ static void spread_over_counters(struct sequencer *sequencer, struct batch *batc
     for (u64 id, total; counter_reader_next(&reader, &id, &total);) {
         item.event = id ? event_list_find(&sequencer->recording->events, id) : record->event;
         sequencer->of_unknown_event += !item.event;
-        if (item.event && (item.period = counter_growth(sequencer, id, tid, total)) &&
+        if (item.event &&
+            (item.period =
+                 counters_growth(sequencer->context, &sequencer->counters, id, tid, total)) &&
             vec_push(sequencer->context, &batch->items, item))
             sequencer->last_thread->sampled_events |= 1ULL << item.event->index % 64;
     }
