@@ -58,7 +58,9 @@ typedef struct perflite_options {
     // Bytes that the handle may hold, at least 1 MiB; 5 MiB is enough for ordinary recordings. The
     // results are the same under any limit, or there is an error. The default is no limit.
     size_t memory_limit;
-    uint32_t threads; // the most to use, the caller's included; by default, one for each CPU
+    // How many share the work, the caller's included; by default, one for each CPU. With more than
+    // one, a further thread may read ahead.
+    uint32_t threads;
     uint32_t flags;
     // Trees to search for the recorded binaries, under any name. A null pointer ends the list.
     const char *const *symbol_directories;

@@ -155,6 +155,23 @@ def crowded(folder):
     return recording
 
 
+def late_kernel(folder):
+    """A slow first batch with no kernel frames, which is postponed while a later one opens it."""
+    more = "".join(f"{KERNEL_BASE + 0x4000 + 16 * number:x} t k\n" for number in range(30000))
+    write_kallsyms(folder / "long", more=more)
+    recording = running(app_elf().write(folder / "app"), with_chains())
+    recording.kernel(KERNEL_BASE, 0x1000000)
+    places = [0x10000000 + 0x10000 * number for number in range(300)]
+    for place in places:
+        recording.mmap(100, place, 0x10000, "//anon")
+    for number in range(140):
+        chain = [places[(7 * number + 131 * depth) % 300] for depth in range(120)]
+        recording.sample(WORK, chain=user_chain(*chain))
+    for _ in range(980):
+        recording.sample(WORK, chain=[Context.KERNEL, *[COPY_PAGE] * 120])
+    return recording
+
+
 # Each of these writes a recording, and gives the path to read and the file to pipe in.
 def file(**form):
     return lambda recording, path: (recording.write(path, **form), os.devnull)
@@ -202,6 +219,7 @@ CASES = [
     case("doctor", "doctor", doctor.ailing, "other-build"),
     case("doctor-json", "doctor --json --jobs 2", assorted_binaries, '"missing"'),
     case("doctor-dumps", "doctor", with_eh_frame, "100% are complete"),
+    case("postponed", "script --jobs 2 --kallsyms long", late_kernel, "copy_page", stride=11),
     case("script-flat", "script", flat, "helper"),
     case("side-records", f"script --header {SIDE_RECORDS}", eventful, "PERF_RECORD_EXIT"),
     case("script-binaries", "script", assorted_binaries, "new+0x8"),

@@ -1,6 +1,10 @@
 """The number of threads never shows in the output."""
 
+import os
 import random
+import select
+import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -172,3 +176,45 @@ def test_stack_dumps_stay_with_their_samples(perflite, form):
     text = same_for_any_jobs(perflite, "script", path, "-F", "ip")
     assert [[int(word, 16) for word in sample.split()]
             for sample in text.split("\n\n") if sample.strip()] == expected
+
+
+def test_stack_dumps_of_an_event_declared_late(perflite):
+    dumps = dict(also=Sample.REGS_USER | Sample.STACK_USER, user_registers=1 << 8,
+                 user_stack_size=8192)
+    early, late = with_chains(**dumps), with_chains("cycles", type=0, **dumps)
+    recording = Recording(early, late)
+    for event in [early, *[late] * 19]:
+        recording.sample(0x1000, event=event, stack=bytes(64), registers={8: 0xabc})
+    stream = recording.to_bytes(pipe=True, event_names=False)
+    records, at = [], 16
+    while at < len(stream):
+        records.append(stream[at:at + int.from_bytes(stream[at + 6:at + 8], "little")])
+        at += len(records[-1])
+    declaration = records.pop(1)
+    records.insert([record[0] for record in records].index(Record.SAMPLE) + 1, declaration)
+    path = perflite.folder / "late.data"
+    path.write_bytes(stream[:16] + b"".join(records))
+    result = perflite.succeed("script", path, "-F", "sw:ip", "-F", "hw:ip,uregs")
+    assert (result.out.count("IP:0xabc"), result.warns("damaged")) == (19, False)
+
+
+def test_a_live_stream_is_shown_though_it_arrives_while_the_kernel_is_read(perflite, app):
+    more = "".join(f"{KERNEL_BASE + 0x4000 + number:x} t k\n" for number in range(400_000))
+    kallsyms = write_kallsyms(perflite.folder / "kallsyms", more=more)
+    recording, streams = running(app, with_chains()), []
+    recording.kernel(KERNEL_BASE, 0x1000000)
+    for _ in range(4):
+        recording.sample(SYS_READ, chain=[Context.KERNEL, SYS_READ])
+        recording.round()
+        streams.append(recording.to_bytes(pipe=True))
+    command = [perflite.program, "script", "-i", "-", "--kallsyms", kallsyms, "--jobs", "2"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                          env=perflite.environment) as script:
+        script.stdin.write(streams[2])
+        time.sleep(0.02)
+        script.stdin.write(streams[3][len(streams[2]):])
+        shown = b""
+        while shown.count(b"sys_read") < 3 and select.select([script.stdout], [], [], 30)[0]:
+            shown += os.read(script.stdout.fileno(), 4096) or pytest.fail("it ended")
+        script.communicate()
+    assert shown.count(b"sys_read") == 3  # the last round's sample waits for the next

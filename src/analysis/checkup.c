@@ -335,6 +335,7 @@ static void examine(struct examination *examination, struct recording *recording
     struct consumer consumer = {
         .sequencing = {.shown_records = 1 << RECORD_THROTTLE,
                        .wants_small_batches = examination->rider,
+                       .leaves_dumps = true,
                        .judges_quality = true},
         .process = process,
         .argument = examination,

@@ -61,11 +61,10 @@ struct paths {
     struct share shares[MOST_SHARES]; // the first ends up with everything
 };
 
-static bool begin_share(struct context *context, struct share *share, unsigned count)
+static bool begin_share(struct context *context, struct share *share, size_t allowance)
 {
     share->scratch = text_empty(context);
-    share->tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES},
-                                context_share(context, 15, SIZE_MAX) / count);
+    share->tally = tally_create(context, (struct tally_shape){PATH_VALUES, PATH_VALUES}, allowance);
     return share->tally;
 }
 
@@ -80,7 +79,7 @@ static struct paths *create(struct context *context, struct rows *rows, enum pat
         .key = key,
         .last_places = text_empty(context),
     };
-    if (begin_share(context, paths->shares, 1))
+    if (begin_share(context, paths->shares, context_share(context, 15, SIZE_MAX)))
         return paths;
     paths_destroy(paths);
     return NULL;
@@ -104,7 +103,7 @@ void paths_destroy(struct paths *paths)
     id_table_free(paths->context, &paths->index);
     for (struct share *share = paths->shares; share < paths->shares + MOST_SHARES; share++) {
         tally_destroy(share->tally);
-        mem_free(paths->context, share->scratch.bytes);
+        text_free(&share->scratch);
         mem_free(paths->context, share->weights);
         mem_free(paths->context, share->last_stacks);
     }
@@ -269,8 +268,9 @@ bool paths_gather(struct paths *paths, u64 least)
     if (!profile_rewind(profile))
         return false;
     unsigned count = rows_share_count(paths->rows);
+    size_t allowance = context_share(paths->context, 8, SIZE_MAX) / count; // beside the first's
     for (unsigned i = 0; i < count; i++)
-        if ((i && !begin_share(paths->context, &paths->shares[i], 2 * count)) ||
+        if ((i && !begin_share(paths->context, &paths->shares[i], allowance)) ||
             !(paths->shares[i].last_stacks =
                   mem_alloc_array(paths->context, MEMORY_TABLES, paths->wanted.count, sizeof(u64))))
             return false;

@@ -1,6 +1,6 @@
 // A table from byte strings to a few numbers, read back in the order of its keys. When it outgrows
 // its allowance it spills sorted runs and merges them later, so it serves as both a counter and a
-// sorter of any size. It belongs to one thread.
+// sorter of any size. One thread at a time may use it, except as noted.
 #pragma once
 
 #include "base/basics.h"
@@ -42,8 +42,7 @@ MUST_CHECK bool tally_absorb(struct tally *tally, struct tally *other);
 // Each key once, in memcmp order; a prefix comes first. False at the end or if the context failed.
 bool tally_next(struct tally *tally, struct tally_entry *entry);
 
-// After tally_rewind(): how many entries tally_entry_at() can give, to any thread and in
-// no particular order. It is 0 if the
-// table has spilled.
+// After tally_rewind(), any thread may read a table that has not spilled through these, in no
+// particular order. The count is 0 if it has.
 size_t tally_count_at_hand(const struct tally *tally);
 struct tally_entry tally_entry_at(const struct tally *tally, size_t index);

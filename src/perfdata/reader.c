@@ -112,7 +112,8 @@ void reader_destroy(struct reader *reader)
 
 void reader_leave_dumps(struct reader *reader)
 {
-    reader->leaves_dumps = true;
+    // A stream may yet add an event whose extras the caller needs.
+    reader->leaves_dumps = !reader->recording->is_pipe;
 }
 
 static ALWAYS_INLINE bool goes_before(struct queued_run a, struct queued_run b)

@@ -19,8 +19,8 @@ struct recording {
     bool swap;
     bool is_pipe;
     bool has_old_magic;
-    bool is_cut_short;    // a warning has said so already
-    bool has_unread_tail; // scanning stopped at a record that is damaged or cut short
+    bool is_cut_short;            // a warning has said so already
+    _Atomic bool has_unread_tail; // scanning stopped at a record that is damaged or cut short
     struct event_list events;
 
     struct feed *feed;

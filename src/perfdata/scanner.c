@@ -272,7 +272,8 @@ static void report_early_end(struct scanner *scanner, enum step step)
     u64 end = MIN(stored->end, stored->source->size);
     bool has_leftover =
         stored->offset < end || (expanded->source && expanded->offset < expanded->source->size);
-    recording->has_unread_tail |= step == STEP_DAMAGED || has_leftover;
+    if (step == STEP_DAMAGED || has_leftover)
+        recording->has_unread_tail = true;
     if (step == STEP_DAMAGED)
         context_warn(recording->context,
                      "%s: the record at byte %" PRIu64 " is damaged; the records after it are lost",

@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "base/workers.h"
 #include "perfdata/features.h"
+#include "perfdata/feed.h"
 
 #include <elf.h>
 
@@ -67,29 +68,36 @@ bool worker_has_turn(const struct worker *worker)
     return worker->pipeline->turn == worker->batch.number;
 }
 
+static bool must_wait(const struct worker *worker)
+{
+    const struct pipeline *pipeline = worker->pipeline;
+    return pipeline->turn < worker->batch.number && !context_failed(pipeline->context);
+}
+
+// Once the context has failed, nobody waits: a postponed batch might never be taken up.
 bool worker_take_turn(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
-    for (unsigned i = 0; i < SPINS_BEFORE_SLEEP && pipeline->turn < worker->batch.number; i++)
+    for (unsigned i = 0; i < SPINS_BEFORE_SLEEP && must_wait(worker); i++)
         spin();
-    if (pipeline->turn < worker->batch.number) {
+    if (must_wait(worker)) {
         pthread_mutex_lock(&pipeline->turn_lock);
-        while (pipeline->turn < worker->batch.number)
+        while (must_wait(worker))
             pthread_cond_wait(&pipeline->turn_passed, &pipeline->turn_lock);
         pthread_mutex_unlock(&pipeline->turn_lock);
     }
     return !context_failed(pipeline->context);
 }
 
+// A failed worker wakes the others too.
 void worker_end_turn(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
-    bool ignored = worker_take_turn(worker); // a failed batch passes its turn on like any other
-    (void)ignored;
-    if (pipeline->turn > worker->batch.number)
+    bool has_turn = worker_take_turn(worker);
+    if (has_turn && pipeline->turn > worker->batch.number)
         return;
     pthread_mutex_lock(&pipeline->turn_lock);
-    pipeline->turn++;
+    pipeline->turn += has_turn;
     pthread_cond_broadcast(&pipeline->turn_passed);
     pthread_mutex_unlock(&pipeline->turn_lock);
 }
@@ -217,6 +225,15 @@ u16 pipeline_machine_of(const struct recording *recording)
     return recorded ? recorded : HOST_MACHINE;
 }
 
+// Samples without chains leave little to do ahead, and a live stream's output must not wait.
+static ptrdiff_t room_to_postpone(const struct recording *recording)
+{
+    return recording_sample_fields(recording) & (SAMPLE_STACK_USER | SAMPLE_CALLCHAIN) &&
+                   feed_is_file(recording->feed)
+               ? (ptrdiff_t)context_share(recording->context, 10, MOST_POSTPONED_BYTES)
+               : 0;
+}
+
 struct pipeline *pipeline_create(struct recording *recording, struct machine *machine,
                                  const struct analysis_options *options,
                                  struct sequencer_options sequencing)
@@ -235,10 +252,7 @@ struct pipeline *pipeline_create(struct recording *recording, struct machine *ma
         .locator = machine->locator,
         .machine = pipeline_machine_of(recording),
         .sequencer = sequencer_create(recording, machine, sequencing),
-        .room_to_postpone =
-            recording_sample_fields(recording) & (SAMPLE_STACK_USER | SAMPLE_CALLCHAIN)
-                ? (ptrdiff_t)context_share(recording->context, 10, MOST_POSTPONED_BYTES)
-                : 0,
+        .room_to_postpone = room_to_postpone(recording),
         .sequencer_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,

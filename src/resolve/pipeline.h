@@ -53,7 +53,8 @@ void worker_end_turn(struct worker *worker);
 u16 pipeline_machine_of(const struct recording *recording);
 
 // Opens the kernel's symbols if one of the frames is in it, unless a worker already has. That can
-// take as long as all the rest.
+// take as long as all the rest. A consumer that can wait for the names uses a kernel_opener
+// instead.
 void worker_open_kernel_for(struct worker *worker, const frame_vec *frames);
 
 // Unwinding, and naming user code, can go ahead while another worker opens the kernel. Where that

@@ -360,6 +360,7 @@ static void note_left_dump(struct sequencer *sequencer, struct batch *batch, siz
         return;
     for (size_t i = first; i < batch->items.count; i++)
         batch->items.items[i].left_behind = (u32)batch->left_behind.count;
+    // An empty batch would mean the end, so some room is always left.
     sequencer->room -= MIN(sequencer->room - 1, left.size / LEFT_DUMP_DISCOUNT);
 }
 

@@ -14,8 +14,8 @@
 static bool create_buckets(struct unwinder *unwinder, u32 count)
 {
     size_t size = ((size_t)count + 1) * sizeof(struct bucket);
-    u8 *memory = unwinder->buckets ? mem_try_alloc(unwinder->context, MEMORY_TABLES, size)
-                                   : mem_alloc_as(unwinder->context, MEMORY_TABLES, size);
+    u8 *memory = unwinder->buckets ? mem_try_alloc(unwinder->context, MEMORY_DEBUG, size)
+                                   : mem_alloc_as(unwinder->context, MEMORY_DEBUG, size);
     if (!memory)
         return false;
     unwinder->bucket_memory = memory;
