@@ -85,14 +85,18 @@ static ALWAYS_INLINE void add_level(const struct gathering *gathering, struct ga
 {
     struct flame_level *new = &gatherer->levels.items[gatherer->levels.count++];
     bool is_command = level.kind == FLAME_COMMAND;
-    level.function_hash = UNLIKELY(gathering->flame->is_comparison)
-                              ? hash_stem(gatherer, &level)
-                              : hash_bytes(level.name, level.name_length,
-                                           (is_command ? 0 : gatherer->binary_hash) + level.kind);
-    u64 path = (is_command ? 0 : new[-1].path_hash) * 0x9e3779b97f4a7c15ULL + level.function_hash;
+    // Member by member: copying the whole would stall on the hashes that were just stored.
+    new->name = level.name;
+    new->binary = level.binary;
+    new->name_length = level.name_length;
+    new->kind = level.kind;
+    new->function_hash = UNLIKELY(gathering->flame->is_comparison)
+                             ? hash_stem(gatherer, new)
+                             : hash_bytes(level.name, level.name_length,
+                                          (is_command ? 0 : gatherer->binary_hash) + level.kind);
+    u64 path = (is_command ? 0 : new[-1].path_hash) * 0x9e3779b97f4a7c15ULL + new->function_hash;
     path = (path ^ path >> 32) * 0xd6e8feb86659fd93ULL;
-    level.path_hash = path ^ path >> 29;
-    *new = level;
+    new->path_hash = path ^ path >> 29;
 }
 
 static enum flame_kind kind_of(const struct frame *frame)
