@@ -128,7 +128,7 @@ def test_lines(perflite, tmp_path, bias):
         "16.67% a.js:3", "16.67% b.js:9", "16.67% bare+7", "16.67% garbled+7", "33.33% a.js:4"]
 
 
-@pytest.mark.parametrize("second, row", [("\1\0\0junk", "hot.js:4"),
+@pytest.mark.parametrize("second, row", [("\1\0\0junk", "hot.js:4"), (b"\xff", "hot.js:4"),
                                          ("\2\0\0else", "JS:*f /hot.js:1:9+9")])
 def test_lines_whose_paths_v8_has_garbled(perflite, tmp_path, second, row):
     dump = Jitdump(PID)

@@ -19,7 +19,7 @@ struct line_table {
     struct window window;
     u64 bias; // added to an entry's address, it gives the offset
     u64 at, left;
-    u64 path_size; // of every entry, with its NUL, if the paths are stray memory; else 0
+    u64 path_size; // with its NUL, if the paths are stray memory; else 0
     u64 stray_hash;
     struct line_entry entry; // the last one read
 };
@@ -35,17 +35,19 @@ static void rewind_table(struct line_table *table, const struct jitdump *dump,
 }
 
 // The same memory stands for the same file, so a difference means code inlined from another.
+// Node 18 writes it once, and then the mark for the same file.
 static bool take_stray_entry(struct line_table *table, struct line_entry entry, struct cursor bytes)
 {
-    const void *stray = cursor_bytes(&bytes, table->path_size);
-    if (!table->left || !stray)
+    struct cursor ahead = bytes;
+    const void *stray = cursor_bytes(&ahead, table->path_size);
+    u64 hash = stray ? hash_bytes(stray, table->path_size, 0) : 0;
+    bool is_first = table->at == JIT_LINES_SIZE;
+    bool is_written = stray && (is_first || hash == table->stray_hash);
+    if (!table->left || (!is_written && (is_first || !same_text(cursor_string(&bytes), SAME_FILE))))
         return false;
-    u64 hash = hash_bytes(stray, table->path_size, 0);
-    if (table->at > JIT_LINES_SIZE && hash != table->stray_hash)
-        return false;
-    table->stray_hash = hash;
+    table->stray_hash = is_first ? hash : table->stray_hash;
     table->entry = entry;
-    table->at += ENTRY_SIZE + table->path_size;
+    table->at += ENTRY_SIZE + (is_written ? table->path_size : sizeof SAME_FILE);
     table->left--;
     return true;
 }
@@ -85,7 +87,7 @@ struct line_search {
     struct text path;
 };
 
-// The V8 of Node 20 writes stray memory, of the right length, in place of a script's path. The path
+// Node 18 and 20 write stray memory, of the right length, in place of a script's path. The path
 // is also in the function's name, as "NAME PATH:LINE:COLUMN". Leaves it in `search->path`.
 static bool recover_path(struct line_search *search, const struct jit_function *function)
 {
