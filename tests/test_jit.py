@@ -128,12 +128,15 @@ def test_lines(perflite, tmp_path, bias):
         "16.67% a.js:3", "16.67% b.js:9", "16.67% bare+7", "16.67% garbled+7", "33.33% a.js:4"]
 
 
-@pytest.mark.parametrize("second, row", [("\1\0\0junk", "hot.js:4"), (b"\xff", "hot.js:4"),
-                                         ("\2\0\0else", "JS:*f /hot.js:1:9+9")])
-def test_lines_whose_paths_v8_has_garbled(perflite, tmp_path, second, row):
+@pytest.mark.parametrize("name, second, row", [
+    ("JS:*f /hot.js:1:9", "\1\0\0junk", "hot.js:4"),
+    ("JS:*f /hot.js:1:9", "\2\0\0else", "JS:*f /hot.js:1:9+9"),
+    ("LazyCompile:*f /hot.js:1", b"\xff", "hot.js:4"),
+], ids=["Node 20", "inlined from elsewhere", "Node 18"])
+def test_lines_whose_paths_v8_has_garbled(perflite, tmp_path, name, second, row):
     dump = Jitdump(PID)
     dump.lines(CODE, (0x40, "\1\0\0junk", 3), (0x48, second, 4))
-    dump.load(100, CODE, 0x60, "JS:*f /hot.js:1:9")
+    dump.load(100, CODE, 0x60, name)
     recording = running(dump.write(tmp_path), (101, 9))
     assert perflite.rows(recording, "-s", "srcline") == [f"100.00% {row}"]
 

@@ -89,7 +89,8 @@ static bool index_orders(struct name_stock *stock)
     }
     stock->orders.count = count;
     stock->names = mem_alloc_array(stock->context, MEMORY_SYMBOLS, count, sizeof *stock->names);
-    return stock->is_indexed = stock->names;
+    stock->is_indexed = stock->names != NULL;
+    return stock->names;
 }
 
 static void read_stretch(struct name_stock *stock, struct name_reader *reader, size_t end)

@@ -131,7 +131,8 @@ static bool evaluate(const struct guard *guard, const struct tep_print_arg *arg,
     case TEP_PRINT_DYNAMIC_ARRAY_LEN:
         field = arg->dynarray.field;
         *value = field ? field_value(guard, field) >> 16 : 0;
-        return field;
+        // The library in Debian 12 crashes on the length of a __rel_loc field.
+        return field && !(field->flags & TEP_FIELD_IS_RELATIVE);
     case TEP_PRINT_TYPE:
         return evaluate(guard, arg->typecast.item, value) &&
                *value <= cast_limit(arg->typecast.type);
@@ -208,8 +209,9 @@ static bool is_safe(const struct guard *guard, const struct tep_print_arg *arg)
     case TEP_PRINT_NULL:
     case TEP_PRINT_ATOM:
     case TEP_PRINT_FIELD:
-    case TEP_PRINT_DYNAMIC_ARRAY_LEN:
         return true;
+    case TEP_PRINT_DYNAMIC_ARRAY_LEN:
+        return evaluate(guard, arg, &size);
     case TEP_PRINT_FLAGS:
         return is_safe(guard, arg->flags.field);
     case TEP_PRINT_SYMBOL:

@@ -88,7 +88,8 @@ struct line_search {
 };
 
 // Node 18 and 20 write stray memory, of the right length, in place of a script's path. The path
-// is also in the function's name, as "NAME PATH:LINE:COLUMN". Leaves it in `search->path`.
+// is also in the function's name, as "NAME PATH:LINE" or "NAME PATH:LINE:COLUMN". Leaves it in
+// `search->path`.
 static bool recover_path(struct line_search *search, const struct jit_function *function)
 {
     struct text *path = &search->path;
@@ -98,9 +99,13 @@ static bool recover_path(struct line_search *search, const struct jit_function *
     window_append_string(&name, JIT_LOAD_SIZE, LONGEST_PATH, path);
     window_release(&name);
     const char *start = text_string(path), *end = start + path->length;
-    for (int numbers = 0; numbers < 2; numbers++)
-        if (!(end = memrchr(start, ':', (size_t)(end - start))))
+    for (int numbers = 0; numbers < 2; numbers++) {
+        const char *colon = memrchr(start, ':', (size_t)(end - start));
+        if (colon && colon + 1 + strspn(colon + 1, "0123456789") == end)
+            end = colon;
+        else if (!numbers)
             return false;
+    }
     const char *space = memrchr(start, ' ', (size_t)(end - start));
     if (!space)
         return false;
