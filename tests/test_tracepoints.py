@@ -140,3 +140,10 @@ def test_changing_the_fields_leaves_out_the_chain(perflite):
     assert perflite.lines(recording)[1:] == ["1000 [unknown] ([unknown])"]
     assert perflite.lines(recording, "-F", "+pid")[1:] == []
     assert perflite.lines(recording, "-F", "+pid,+ip")[1:] == ["1000"]
+
+
+@pytest.mark.unlike_perf
+def test_length_of_a_relative_field_gives_the_bare_fields(perflite):
+    text = format_text('"%d", __get_dynamic_array_len(name)').replace("__data_loc", "__rel_loc")
+    sample = raw(location=5 << 16 | CONTENTS - 16)
+    assert perflite.lines(traced(text, sample), "-F", "trace") == [BARE]
