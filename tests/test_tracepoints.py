@@ -67,6 +67,7 @@ def trace(perflite):
     ('"%s", __print_symbolic(REC->count, { 5, "FIVE" }, { 6, "SIX" })', "SIX"),
     ('"%s %u", __print_hex(REC->bytes, REC->count / 2), REC->bytes[3]', "01 02 03 255"),
     ('"%d %d", REC->count ? REC->bytes[1] : 0, !REC->count ? 0 : (REC->bytes[2])', "2 3"),
+    ('"%d %d", sizeof(REC->count), REC->address / sizeof(unsigned long)', "4 582"),
     ('"%.*s", REC->count - 4, __get_str(name)', "fi"),
     ('"%s", __print_dynamic_array(name, 1)', "{0x66,0x69,0x6c,0x65,0x0}"),
 ])
@@ -107,6 +108,7 @@ def test_names_cannot_break_the_line(trace):
     '"%s", __print_hex(REC->bytes, REC->address)', '"%*d", REC->address << 18, 1',
     '"%999999999d", 1', '"%s", __print_flags(REC->absent, "|", { 1, "A" })',
     '"%s", REC->count ? "a" : "b".', '"%d", REC->count ? 1 : 2 REC->count', '"unclosed',
+    '"%d", sizeof(REC->count : -7)',
     '"%d", REC->count ? a : b c[] > d', '"%d", REC->count ? 1 : REC->bytes[] > 2',
     '"%d", REC->count ? 1 : char REC->count', '"%d", REC->count ? 1 : REC->bytes[1]',
     '"%d", REC->count ? 1 : a { 1 }', '"%d", REC->bytes[1] { 1 }',

@@ -86,7 +86,8 @@ static ALWAYS_INLINE void record_frame(const struct event_list *events, struct c
     record->size = cursor_u16(&cursor);
     if (UNLIKELY(record->type >= RECORD_FIRST_SIMPLEPERF && record->type <= RECORD_LAST_SIMPLEPERF))
         record->size |= (u32)record->misc << 16;
-    record->event = record->size <= available ? record_find_event(events, record) : NULL;
+    bool is_whole = record->size >= RECORD_HEADER_SIZE && record->size <= available;
+    record->event = is_whole ? record_find_event(events, record) : NULL;
 }
 
 // Records with any other time are delivered as they are met.

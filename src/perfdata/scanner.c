@@ -311,7 +311,7 @@ u64 scanner_pass_in_order(struct scanner *scanner, struct lane *lane, u64 *time)
     u64 newest = *time, size = 0;
     for (struct record record; cursor_left(&rest) >= RECORD_HEADER_SIZE; size += record.size) {
         record_frame(events, rest, &record);
-        u64 next = record.size < RECORD_HEADER_SIZE ? 0 : record_time(&record);
+        u64 next = record_time(&record);
         if (next < newest || !is_sortable_time(next))
             break;
         newest = next;

@@ -100,9 +100,27 @@ static bool ends_value(const char *at, const char *others)
     return strchr(OPERATORS ",)]}", *at) || strchr(others, *at);
 }
 
+// The library frees a token twice unless it is given one field, or a type of few words.
+static bool is_sound_sizeof(const char *at)
+{
+    take_any(&at, " \t\n");
+    if (!take(&at, "("))
+        return false;
+    if (take(&at, "REC->"))
+        return take_any(&at, WORD) && *at == ')';
+    (void)(take(&at, "unsigned ") || take(&at, "struct "));
+    if (!take_any(&at, WORD))
+        return false;
+    (void)(take(&at, " long") || take(&at, " *") || take(&at, "*"));
+    return *at == ')';
+}
+
 // A word, or a reference to a field: the only use of "->" that the library survives.
 static bool take_word(const char **at, const char *fields)
 {
+    const char *after = *at;
+    if (take(&after, "sizeof") && !strspn(after, WORD) && !is_sound_sizeof(after))
+        return false;
     if (!take(at, "REC->") && !take(at, "(REC)->"))
         return isdigit((u8) * *at) ? take_any(at, WORD) && ends_value(*at, "") : take_any(at, WORD);
     const char *name = *at;
