@@ -323,13 +323,14 @@ def test_recordings_in_several_threads_and_limits(probe, large):
 def test_shrinking_frees_memory_and_changes_nothing(probe, large, threads):
     path, leaves = large
     lines = probe(f"threads={threads}", f"open={path}", f"start-samples={SYMBOLS}",
-                  "next-samples=11000", "shrink", "shrinking", "next-samples=20", "rows=sym",
-                  "shrink")
+                  "next-samples=9000", "shrink", "next-samples=2000", "shrink", "shrinking",
+                  "next-samples=20", "rows=sym", "shrink")
     assert names(lines) == leaves[:11020]
     assert len(only("row", lines)) == len(set(leaves))
-    (peak, during), (_, after) = (map(int, held) for held in only("held", lines))
-    assert after < 400_000 < during
-    assert during < peak or threads > 1  # another thread reads ahead meanwhile
+    first, later, last = (int(held) for _, held in only("held", lines))
+    assert last < 400_000 < later
+    # The names go once the samples in hand are done. Another thread reads ahead meanwhile.
+    assert later < first - 100_000 or threads > 1
 
 
 @pytest.mark.parametrize("start, step", [

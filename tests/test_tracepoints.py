@@ -68,6 +68,7 @@ def trace(perflite):
     ('"%s %u", __print_hex(REC->bytes, REC->count / 2), REC->bytes[3]', "01 02 03 255"),
     ('"%d %d", REC->count ? REC->bytes[1] : 0, !REC->count ? 0 : (REC->bytes[2])', "2 3"),
     ('"%d %d", sizeof(REC->count), REC->address / sizeof(unsigned long)', "4 582"),
+    ('"sizeof(int) %d", REC->count * sizeof(int)', "sizeof(int) 24"),
     ('"%.*s", REC->count - 4, __get_str(name)', "fi"),
     ('"%s", __print_dynamic_array(name, 1)', "{0x66,0x69,0x6c,0x65,0x0}"),
 ])

@@ -74,7 +74,8 @@ static struct tep_event *parse(struct tracepoints *tracepoints,
 {
     SCOPED_TEXT text = text_empty(tracepoints->recording->context);
     struct tep_event *parsed = NULL;
-    if (!tracepoint_format_prepare(format, &text) || context_failed(text.context))
+    unsigned long_size = tep_get_long_size(tracepoints->library) == 4 ? 4 : 8;
+    if (!tracepoint_format_prepare(format, long_size, &text) || context_failed(text.context))
         return NULL;
     enum tep_errno error =
         tep_parse_format(tracepoints->library, &parsed, text.bytes, text.length, format->system);

@@ -78,7 +78,8 @@ static bool take_quoted(const char **at)
     return true;
 }
 
-static bool is_declared(const char *fields, const char *name, size_t length)
+// Where the field is declared, or null.
+static const char *declaration_of(const char *fields, const char *name, size_t length)
 {
     for (const char *at = fields; (at = strstr(at, "\tfield")); at++) {
         const char *end = strchrnul(at, ';');
@@ -88,9 +89,9 @@ static bool is_declared(const char *fields, const char *name, size_t length)
             end--;
         if ((size_t)(end - at) > length && memcmp(end - length, name, length) == 0 &&
             !strchr(WORD, *(end - length - 1)))
-            return true;
+            return at;
     }
-    return false;
+    return NULL;
 }
 
 // Whether what follows a value is an operator, the end of an expression, or one of `others`.
@@ -100,31 +101,41 @@ static bool ends_value(const char *at, const char *others)
     return strchr(OPERATORS ",)]}", *at) || strchr(others, *at);
 }
 
-// The library frees a token twice unless it is given one field, or a type of few words.
-static bool is_sound_sizeof(const char *at)
+// The library uses freed memory on most of these, so it is given their values. 0 if unknown.
+static unsigned take_sizeof(const char **at, const char *fields, unsigned long_size)
 {
-    take_any(&at, " \t\n");
-    if (!take(&at, "("))
-        return false;
-    if (take(&at, "REC->"))
-        return take_any(&at, WORD) && *at == ')';
-    (void)(take(&at, "unsigned ") || take(&at, "struct "));
-    if (!take_any(&at, WORD))
-        return false;
-    (void)(take(&at, " long") || take(&at, " *") || take(&at, "*"));
-    return *at == ')';
+    const struct {
+        const char *rest;
+        unsigned size;
+    } types[] = {
+        {"char)", 1}, {"short)", 2}, {"int)", 4}, {"long)", long_size}, {"long long)", 8},
+        {"u8)", 1},   {"u16)", 2},   {"u32)", 4}, {"u64)", 8},          {"unsigned)", 4},
+    };
+    if (!take(at, "sizeof("))
+        return 0;
+    if (take(at, "REC->")) {
+        const char *name = *at;
+        const char *field =
+            take_any(at, WORD) ? declaration_of(fields, name, (size_t)(*at - name)) : NULL;
+        const char *size = field && take(at, ")") ? strstr(field, "\tsize:") : NULL;
+        return size ? (unsigned)strtoul(size + strlen("\tsize:"), NULL, 10) : 0;
+    }
+    take(at, "unsigned ");
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (take(at, types[i].rest))
+            return types[i].size;
+    return 0;
 }
 
 // A word, or a reference to a field: the only use of "->" that the library survives.
 static bool take_word(const char **at, const char *fields)
 {
-    const char *after = *at;
-    if (take(&after, "sizeof") && !strspn(after, WORD) && !is_sound_sizeof(after))
-        return false;
+    if (starts_with(*at, "sizeof") && strspn(*at, WORD) == strlen("sizeof"))
+        return take_sizeof(at, fields, sizeof(u64)) && ends_value(*at, "");
     if (!take(at, "REC->") && !take(at, "(REC)->"))
         return isdigit((u8) * *at) ? take_any(at, WORD) && ends_value(*at, "") : take_any(at, WORD);
     const char *name = *at;
-    return take_any(at, WORD) && is_declared(fields, name, (size_t)(*at - name)) &&
+    return take_any(at, WORD) && declaration_of(fields, name, (size_t)(*at - name)) &&
            ends_value(*at, "[");
 }
 
@@ -228,27 +239,43 @@ static bool is_sound_statement(const char *at, const char *fields)
 }
 
 // The library in Debian 12 lacks __print_dynamic_array, with which kernels show a buffer's bytes.
-static void append_statement(const char *at, struct text *text)
+static bool replace_array(const char **at, struct text *text)
 {
-    static const char macro[] = "__print_dynamic_array(";
-    for (const char *found; (found = strstr(at, macro));) {
-        const char *field = found + strlen(macro);
-        int length = (int)strspn(field, WORD);
-        const char *end = field + length;
-        if (take(&end, ", 1)")) {
-            text_append(text, at, (size_t)(found - at));
-            text_format(text,
-                        PRINT_BYTES "(__get_dynamic_array(%.*s), __get_dynamic_array_len(%.*s))",
-                        length, field, length, field);
-        } else {
-            text_append(text, at, (size_t)(end - at));
-        }
-        at = end;
-    }
-    text_add(text, at);
+    const char *end = *at;
+    if (!take(&end, "__print_dynamic_array("))
+        return false;
+    const char *field = end;
+    int length = (int)strspn(field, WORD);
+    end += length;
+    if (!take(&end, ", 1)"))
+        return false;
+    text_format(text, PRINT_BYTES "(__get_dynamic_array(%.*s), __get_dynamic_array_len(%.*s))",
+                length, field, length, field);
+    *at = end;
+    return true;
 }
 
-bool tracepoint_format_prepare(const struct tracepoint_format *format, struct text *text)
+// The statement is sound.
+static void append_statement(const char *at, const char *fields, unsigned long_size,
+                             struct text *text)
+{
+    while (*at) {
+        const char *start = at;
+        unsigned size = take_sizeof(&at, fields, long_size);
+        if (size) {
+            text_format(text, " %u", size);
+        } else if (!replace_array(&at, text)) {
+            if (*at == '"' || *at == '\'')
+                take_quoted(&at);
+            else if (!take_any(&at, WORD))
+                at++;
+            text_append(text, start, (size_t)(at - start));
+        }
+    }
+}
+
+bool tracepoint_format_prepare(const struct tracepoint_format *format, unsigned long_size,
+                               struct text *text)
 {
     if (format->text.length > LONGEST_FORMAT)
         return false;
@@ -257,8 +284,10 @@ bool tracepoint_format_prepare(const struct tracepoint_format *format, struct te
     const char *start = text_string(&copy), *statement = start;
     if (!take_fields(&statement))
         return false;
+    SCOPED_TEXT fields = text_empty(text->context);
+    text_append(&fields, start, (size_t)(statement - start));
     text_append(text, start, (size_t)(statement - start));
-    if (is_sound_statement(statement, text_string(text)))
-        append_statement(statement, text);
+    if (is_sound_statement(statement, text_string(&fields)))
+        append_statement(statement, text_string(&fields), long_size, text);
     return true;
 }

@@ -10,4 +10,4 @@
 // Fills the empty `text` with what to parse. False if the fields are not described as a kernel
 // would. An unsound print statement is left out, so that samples show their bare fields.
 MUST_CHECK bool tracepoint_format_prepare(const struct tracepoint_format *format,
-                                          struct text *text);
+                                          unsigned long_size, struct text *text);

@@ -38,12 +38,13 @@ static void rewind_table(struct line_table *table, const struct jitdump *dump,
 // Node 18 writes it once, and then the mark for the same file.
 static bool take_stray_entry(struct line_table *table, struct line_entry entry, struct cursor bytes)
 {
-    struct cursor ahead = bytes;
-    const void *stray = cursor_bytes(&ahead, table->path_size);
+    bool has_mark = cursor_left(&bytes) >= sizeof SAME_FILE &&
+                    memcmp(bytes.at, SAME_FILE, sizeof SAME_FILE) == 0;
+    const void *stray = cursor_bytes(&bytes, table->path_size);
     u64 hash = stray ? hash_bytes(stray, table->path_size, 0) : 0;
     bool is_first = table->at == JIT_LINES_SIZE;
     bool is_written = stray && (is_first || hash == table->stray_hash);
-    if (!table->left || (!is_written && (is_first || !same_text(cursor_string(&bytes), SAME_FILE))))
+    if (!table->left || !(is_written || (has_mark && !is_first)))
         return false;
     table->stray_hash = is_first ? hash : table->stray_hash;
     table->entry = entry;
