@@ -158,6 +158,15 @@ static struct context *context_in_use(struct probe *probe)
     return &((struct handle *)handle)->context;
 }
 
+// Another thread may be reading ahead.
+static size_t peak_of(struct budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    size_t peak = budget->peak;
+    pthread_mutex_unlock(&budget->lock);
+    return peak;
+}
+
 static bool set(struct probe *probe, const char *step, const char *value, long number)
 {
     perflite_options *options = &probe->options;
@@ -238,7 +247,7 @@ static bool call(struct probe *probe, const char *step, char *value, long number
     else if (same_text(step, "replace"))
         rename("replacement", value);
     else if (same_text(step, "shrink"))
-        fprintf(probe->out, "held\t%zu\t%zu\n", context_in_use(probe)->budget.peak,
+        fprintf(probe->out, "held\t%zu\t%zu\n", peak_of(&context_in_use(probe)->budget),
                 recording ? perflite_shrink(recording)
                           : perflite_symbolizer_shrink(probe->symbolizer));
     else if (same_text(step, "blocks"))
