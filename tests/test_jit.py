@@ -237,9 +237,9 @@ def test_a_dump_from_another_run_is_refused(perflite, tmp_path, started, last_sa
 
 @pytest.mark.parametrize("inner_pid", [PID, 7], ids=["host", "namespace"])
 def test_the_dump_wins_and_the_map_fills_gaps(perflite, tmp_path, inner_pid):
-    reused(inner_pid).write(tmp_path / "work")
+    reused(inner_pid).write(tmp_path / "srv")
     write_map(tmp_path, inner_pid, (0, "from_map"), (0x800, "gap"))
-    recording = running(f"/work/jit-{inner_pid}.dump", (50, 0), (150, 0), (151, 0x800))
+    recording = running(f"/srv/jit-{inner_pid}.dump", (50, 0), (150, 0), (151, 0x800))
     assert names(perflite, recording, "--symfs", tmp_path) == [UNKNOWN, "first", "gap"]
 
 

@@ -63,7 +63,7 @@ static void close_descriptor(struct file_cache *files, struct file *file)
 }
 
 // Closes a file that has not been read lately. Returns false if no file is open.
-static bool close_oldest(struct file_cache *files)
+static bool close_unused(struct file_cache *files)
 {
     for (unsigned chances = files->open_count; files->open_count; chances--) {
         struct file *file = CONTAINER_OF(files->open_files.next, struct file, link);
@@ -80,10 +80,10 @@ static bool close_oldest(struct file_cache *files)
 static int open_locked(struct file_cache *files, const char *path, int flags, mode_t mode)
 {
     while (files->open_count >= files->capacity)
-        close_oldest(files);
+        close_unused(files);
     for (;;) {
         int descriptor = open(path, flags | O_CLOEXEC, mode), error = errno;
-        if (descriptor >= 0 || (error != EMFILE && error != ENFILE) || !close_oldest(files)) {
+        if (descriptor >= 0 || (error != EMFILE && error != ENFILE) || !close_unused(files)) {
             errno = error;
             return descriptor;
         }

@@ -370,13 +370,18 @@ static int next_part(const struct tally *tally)
 
 bool tally_next(struct tally *tally, struct tally_entry *entry)
 {
-    const struct entry *merged = tally->spool ? merge_next(tally) : NULL;
-    int part = tally->spool ? -1 : next_part(tally);
-    if (merged)
+    if (tally->spool) {
+        const struct entry *merged = merge_next(tally);
+        if (!merged)
+            return false;
         *entry = view_of(tally, merged);
-    else if (part >= 0)
+    } else {
+        int part = next_part(tally);
+        if (part < 0)
+            return false;
         *entry = tally_entry_at(tally, tally->next[part]++);
-    return (merged || part >= 0) && !context_failed(tally->context);
+    }
+    return !context_failed(tally->context);
 }
 
 bool tally_absorb(struct tally *tally, struct tally *other)

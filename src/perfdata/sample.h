@@ -70,8 +70,7 @@ MUST_CHECK static ALWAYS_INLINE bool sample_parse(const struct record *record,
     sample->address = sample_word(record, layout->address);
     sample->period =
         layout->period ? sample_word(record, layout->period) : event->attr.sample_period;
-    sample->counters = (struct cursor){0};
-    sample->callchain = (struct cursor){0};
+    sample->counters = sample->callchain = (struct cursor){0};
     sample->rest = (struct cursor){record->bytes + RECORD_HEADER_SIZE + layout->size,
                                    record->bytes + record->size, record->swap};
     if (UNLIKELY(event_samples(event, SAMPLE_READ)) && !sample_parse_counters(sample))

@@ -22,7 +22,6 @@ void kernel_opener_start(struct kernel_opener *opener, struct locator *locator,
         return;
     opener->locator = locator;
     opener->kernel = kernel;
-    binary_keep(kernel);
     if (workers_allowed(opener->context) < 2 ||
         !task_start(opener->context, &opener->task, open_kernel, opener))
         open_kernel(opener);

@@ -25,7 +25,6 @@ struct hit_finder {
     const struct record *record; // in hand, as are the next two
     struct thread *thread;       // null after a change
     u64 user_tag;
-    struct thread *recent_threads[16]; // by tid
     struct task_view view;
     struct seen_map seen[SEEN_COUNT];     // by address and tag
     struct seen_map latest[LATEST_COUNT]; // a large map has many slots, which these help to fill
@@ -70,19 +69,16 @@ void hit_finder_forget(struct hit_finder *finder)
 // The threads of a process share its leader's tag.
 static ALWAYS_INLINE bool enter_thread(struct hit_finder *finder, struct stamp stamp)
 {
-    struct thread **recent =
-        &finder->recent_threads[(u32)stamp.tid % COUNT_OF(finder->recent_threads)];
-    if (UNLIKELY(!*recent || (*recent)->tid != stamp.tid || (*recent)->pid != stamp.pid))
-        *recent = thread_set_get(&finder->machine->threads, stamp.pid, stamp.tid);
-    struct thread *thread = *recent;
+    struct thread *thread = finder->thread;
+    if (LIKELY(thread && thread->tid == stamp.tid && thread->pid == stamp.pid))
+        return true;
+    thread = finder->thread = thread_set_get(&finder->machine->threads, stamp.pid, stamp.tid);
     if (!thread)
         return false;
     struct thread *leader = thread->process->leader;
     if (leader && leader->user_tag < finder->oldest_valid_tag)
         leader->user_tag = ++finder->last_tag;
-    if (leader || thread != finder->thread)
-        finder->user_tag = leader ? leader->user_tag : ++finder->last_tag;
-    finder->thread = thread;
+    finder->user_tag = leader ? leader->user_tag : ++finder->last_tag;
     return true;
 }
 
@@ -308,8 +304,6 @@ bool hit_finder_take(struct hit_finder *finder, const struct record *record)
         break;
     }
     finder->thread = NULL;
-    if (record->type != RECORD_MMAP && record->type != RECORD_MMAP2) // threads may be retired
-        memset(finder->recent_threads, 0, sizeof finder->recent_threads);
     return machine_apply(finder->machine, record);
 }
 
